@@ -1,0 +1,1 @@
+"""Cluster presets and the sbatch template, installed with the package."""
