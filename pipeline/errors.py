@@ -1,0 +1,41 @@
+"""What pairmill raises and warns. The command maps the errors to exit statuses 2 and 1."""
+
+import warnings
+from collections.abc import Collection
+from pathlib import Path
+
+import pairmill
+
+
+class InputError(ValueError):
+    """Bad input or usage. The message names the place and the cause."""
+
+
+class RunError(RuntimeError):
+    """The input was fine, but the run failed."""
+
+
+class InputWarning(UserWarning):
+    """The input was used, but may not be what its owner meant."""
+
+
+def warn(message: str) -> None:
+    """Issue an `InputWarning` that points at the caller's own code."""
+    import inspect
+
+    package = str(Path(pairmill.__file__).parent)
+    level, frame = 1, inspect.currentframe()
+    while frame is not None and frame.f_code.co_filename.startswith(package):
+        level, frame = level + 1, frame.f_back
+    warnings.warn(message, InputWarning, stacklevel=level)
+
+
+def check_choice(name: str, value: object, choices: Collection[str]) -> None:
+    if not isinstance(value, str) or value not in choices:
+        raise InputError(f"unknown {name} {value!r}; choose from {', '.join(choices)}")
+
+
+def first_few(names: Collection[object], shown: int = 5) -> str:
+    """List the first names for a message, and count the rest."""
+    listed = ", ".join(str(name) for name, _ in zip(names, range(shown), strict=False))
+    return listed if len(names) <= shown else f"{listed} and {len(names) - shown:,} more"

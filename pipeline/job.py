@@ -1,0 +1,76 @@
+"""What a domain tells the engine."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import ClassVar, NamedTuple
+
+import numpy as np
+
+from pairmill.pipeline.workspace import Workspace
+
+Result = dict[str, np.ndarray]
+"""Plain host arrays, never objects, so that nothing on disk is a pickle."""
+
+
+@dataclass(frozen=True, slots=True)
+class Tile:
+    """A rectangle of the work, and its cost in the job's unit."""
+
+    rows: range
+    columns: range
+    cost: float
+
+
+class Rates(NamedTuple):
+    """Units a second, roughly: on a recent data-centre card, and on eight CPU cores."""
+
+    gpu: float
+    cpu: float
+
+
+class Job(ABC):
+    """One comparison. Subclasses are frozen dataclasses that travel to the workers.
+
+    Large inputs are fields of type `Dataset`, which travel as references. The other fields are
+    small, and together the fields determine the answer.
+    """
+
+    name: ClassVar[str]
+    unit: ClassVar[str]
+
+    @property
+    @abstractmethod
+    def cost(self) -> float:
+        """The whole job, in `unit`."""
+
+    @property
+    @abstractmethod
+    def rates(self) -> Rates:
+        """They size the tiles, and keep `device="auto"` on the CPU where that is quicker."""
+
+    @abstractmethod
+    def plan(self, tile_cost: float, workspace: Workspace) -> Sequence[Tile]:
+        """Tiles of about `tile_cost` that fit `workspace`, in row order, then column order."""
+
+    @abstractmethod
+    def compute(self, tile: Tile, workspace: Workspace) -> Result:
+        """Runs on a worker. Must accept any rectangle, not only those of `plan`."""
+
+    @property
+    def merges(self) -> bool:
+        """Whether tiles that share rows are merged, or else handed over one by one."""
+        return False
+
+    def merge(self, left: Result, right: Result) -> Result:
+        """Combine results for the same rows; `left` has the lower columns and wins ties."""
+        raise NotImplementedError(f"{self.name} does not merge")
+
+    @property
+    def finishes(self) -> bool:
+        """Whether merged rows go back to a worker for `finish`."""
+        return False
+
+    def finish(self, tile: Tile, merged: Result, workspace: Workspace) -> Result:
+        """Work that only the winners of a merge deserve, such as a traceback."""
+        raise NotImplementedError(f"{self.name} has no finishing step")
