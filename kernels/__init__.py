@@ -1,0 +1,1 @@
+"""Arithmetic on arrays. Nothing here knows of Dask, files or tables."""

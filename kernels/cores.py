@@ -1,0 +1,55 @@
+"""Compiling the CPU twins with Numba, and spreading them over the cores.
+
+Numba's own `parallel=True` is avoided: its default threading layer aborts the process when two
+threads enter it at once, as they do on a Dask worker or in a web service.
+"""
+
+import functools
+import os
+from collections.abc import Callable, Iterable
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any, TypeVar
+
+import numba
+
+Item = TypeVar("Item")
+Outcome = TypeVar("Outcome")
+
+PARTS_PER_CORE = 4  # evens out parts of unequal cost
+
+
+def compiled(function: Callable[..., Any]) -> Any:
+    """`numba.njit`, free of the interpreter's lock and cached on disk where that is possible."""
+    options = {"nogil": True, "error_model": "numpy"}
+    try:
+        return numba.njit(cache=True, **options)(function)
+    except RuntimeError:  # neither the package's folder nor the user's cache can be written
+        return numba.njit(**options)(function)
+
+
+def core_count() -> int:
+    """The cores that this process may use, or `NUMBA_NUM_THREADS` if that is set."""
+    return numba.config.NUMBA_NUM_THREADS
+
+
+@functools.cache
+def _pool(process: int) -> ThreadPoolExecutor:
+    return ThreadPoolExecutor(core_count(), "pairmill-core")  # by process: forks lose threads
+
+
+def on_all_cores(function: Callable[[Item], Outcome], items: Iterable[Item]) -> list[Outcome]:
+    """`map` over a shared pool of threads. `function` must not call this again."""
+    items = list(items)
+    if len(items) < 2 or core_count() == 1:
+        return [function(item) for item in items]
+    return list(_pool(os.getpid()).map(function, items))
+
+
+def over_ranges(
+    function: Callable[[int, int], Outcome], count: int, least: int = 1
+) -> list[Outcome]:
+    """Call `function(start, stop)` on all cores, for parts of `range(count)` of `least` or more."""
+    parts = max(1, min(count // max(least, 1), core_count() * PARTS_PER_CORE))
+    return on_all_cores(
+        lambda part: function(count * part // parts, count * (part + 1) // parts), range(parts)
+    )

@@ -1,0 +1,1 @@
+"""Edit operations between token sequences."""

@@ -1,0 +1,1 @@
+"""Positions of the smallest and largest values."""

@@ -1,0 +1,63 @@
+"""Working on arrays that are already on a card: CuPy's, PyTorch's, or any with DLPack."""
+
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from pairmill.kernels.cuda import DeviceArray
+
+_CUDA_KINDS = (2, 13)  # DLPack's device memory and managed memory
+
+
+def is_on_card(array: object) -> bool:
+    locate = getattr(array, "__dlpack_device__", None)
+    try:
+        return locate is not None and locate()[0] in _CUDA_KINDS
+    except (TypeError, BufferError):  # Arrow refuses the question for strings and nulls
+        return False
+
+
+def is_tensor(array: object) -> bool:
+    torch = sys.modules.get("torch")
+    return torch is not None and isinstance(array, torch.Tensor)
+
+
+@contextmanager
+def on_card_of(array: Any) -> Iterator[None]:
+    """Make the array's card current, and its library's current stream CuPy's too."""
+    import cupy
+
+    with cupy.cuda.Device(int(array.__dlpack_device__()[1])):
+        if is_tensor(array):
+            stream = sys.modules["torch"].cuda.current_stream(array.device)
+            with _cupy_stream(stream):
+                yield
+        else:
+            yield
+
+
+def _cupy_stream(stream: Any) -> Any:
+    import cupy
+
+    if stream.cuda_stream == 0:
+        return cupy.cuda.Stream.null
+    if hasattr(stream, "__cuda_stream__"):
+        return cupy.cuda.Stream.from_external(stream)
+    return cupy.cuda.ExternalStream(stream.cuda_stream)
+
+
+def as_cupy(array: Any) -> DeviceArray:
+    """A view of an array on the card, or a copy of one on the host. Call within `on_card_of`."""
+    import cupy
+
+    if isinstance(array, cupy.ndarray):
+        return array
+    if is_tensor(array):
+        array = array.detach()
+    return cupy.from_dlpack(array) if is_on_card(array) else cupy.asarray(array)
+
+
+def like(result: Any, example: object) -> Any:
+    """A CuPy or NumPy result as a tensor if `example` is one, without a copy."""
+    return sys.modules["torch"].from_dlpack(result) if is_tensor(example) else result

@@ -1,0 +1,1 @@
+"""Affine-gap alignment of encoded sequences."""

@@ -1,0 +1,1 @@
+"""Distances and neighbours between rows of CSR matrices."""

@@ -1,0 +1,1 @@
+"""Load-weighted great-circle cost of tours."""

@@ -1,0 +1,43 @@
+"""NVRTC needs no driver, so every kernel is compiled for every architecture even without a card."""
+
+from importlib import import_module
+from importlib.util import find_spec
+
+import pytest
+
+from pairmill.kernels.cuda import KERNELS
+
+if find_spec("cupy_backends") is None:
+    pytest.skip("needs pairmill[cuda12] or pairmill[cuda13]", allow_module_level=True)
+
+CHECKS = [
+    kernel
+    for launcher in sorted(KERNELS.glob("*/gpu.py"))
+    for kernel in import_module(f"pairmill.kernels.{launcher.parent.name}.gpu").COMPILE_CHECKS
+]
+
+
+def compile_to_cubin(kernel, architecture):
+    from cupy_backends.cuda.libs import nvrtc
+
+    program = nvrtc.createProgram(kernel.source, kernel.file, [], [])
+    try:
+        nvrtc.addNameExpression(program, kernel.name)
+        try:
+            nvrtc.compileProgram(program, [*kernel.options, f"-arch=sm_{architecture}"])
+        except nvrtc.NVRTCError:
+            pytest.fail(nvrtc.getProgramLog(program))
+        return nvrtc.getCUBIN(program)
+    finally:
+        nvrtc.destroyProgram(program)
+
+
+@pytest.mark.parametrize("architecture", [75, 80, 90, 100])
+@pytest.mark.parametrize("kernel", CHECKS, ids=lambda kernel: f"{kernel.file}:{kernel.name}")
+def test_kernel_compiles(kernel, architecture):
+    assert compile_to_cubin(kernel, architecture).startswith(b"\x7fELF")
+
+
+def test_every_cuda_file_is_checked():
+    files = {str(path.relative_to(KERNELS)) for path in KERNELS.rglob("*.cu")}
+    assert files == {kernel.file for kernel in CHECKS}
