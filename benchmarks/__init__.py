@@ -1,0 +1,1 @@
+"""Speed measurements. Each module checks its answers, then times the public function."""

@@ -1,0 +1,62 @@
+"""The one timer, and the record that every benchmark yields."""
+
+import os
+import statistics
+import sys
+import time
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from pathlib import Path
+
+
+@dataclass(frozen=True)
+class Measurement:
+    """`value` is in `unit`; `peer_value` is the peer's figure in the same unit and the same run."""
+
+    workload: str
+    description: str
+    device: str
+    seconds: float
+    value: float
+    unit: str
+    peer: str | None = None
+    peer_value: float | None = None
+
+    def __str__(self) -> str:
+        peer = f"; {self.peer} {self.peer_value:.4g}" if self.peer else ""
+        figure = f"{self.value:.4g} {self.unit} in {self.seconds:.4g} s"
+        return f"{self.workload} ({self.description}, {self.device}): {figure}{peer}"
+
+
+def median_seconds(call: Callable[[], object], repeats: int = 3, *, warm_up: bool = True) -> float:
+    """Wall time of `call`, including whatever it left queued on the card."""
+    if warm_up:
+        call()
+    times = []
+    for _ in range(repeats):
+        _drain_card()
+        start = time.perf_counter()
+        call()
+        _drain_card()
+        times.append(time.perf_counter() - start)
+    return statistics.median(times)
+
+
+def _drain_card() -> None:
+    cupy = sys.modules.get("cupy")
+    if cupy is not None and cupy.cuda.is_available():
+        cupy.cuda.Device().synchronize()
+
+
+def real_file(name: str) -> Path | None:
+    """A file under `PAIRMILL_TEST_DATA`; if absent, the caller generates a stand-in."""
+    folder = os.environ.get("PAIRMILL_TEST_DATA")
+    if folder and (path := Path(folder, name)).exists():
+        return path
+    print(f"{name} is absent: using generated stand-in data", file=sys.stderr)
+    return None
+
+
+def report(measurements: Iterable[Measurement]) -> None:
+    for measurement in measurements:
+        print(measurement, flush=True)

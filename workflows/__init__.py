@@ -1,0 +1,1 @@
+"""What users call: the only place where kernels and pipeline meet."""

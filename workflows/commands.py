@@ -1,0 +1,67 @@
+"""The options that every job's command shares.
+
+`pairmill --help` imports each domain's `command.py`, so those import their work lazily.
+"""
+
+import functools
+import logging
+from collections.abc import Callable
+from typing import Any
+
+import click
+
+from pairmill.pipeline.options import DEVICES, ClusterRequest, RunOptions, check_options
+from pairmill.workflows.writing import check_writable
+
+_OPTIONS = [
+    click.option("-o", "--output", metavar="FILE", help="Write here instead of to stdout."),
+    click.option(
+        "--device",
+        type=click.Choice(DEVICES, case_sensitive=False),
+        default="auto",
+        show_default=True,
+        help="gpu never falls back to the CPU.",
+    ),
+    click.option(
+        "--cluster",
+        metavar="PRESET|FILE.yaml|ADDRESS",
+        help="local-cuda, local-cpu, slurm, a settings file, or a scheduler's address.",
+    ),
+    click.option("--workers", type=click.IntRange(min=1), help="How many workers to start."),
+    click.option("--memory", metavar="SIZE", help="Each worker's budget on its device, as 4GB."),
+    click.option(
+        "--run-dir", metavar="DIR", help="Keep finished tiles here, and resume from them."
+    ),
+    click.option("-q", "--quiet", is_flag=True, help="Print only warnings and errors on stderr."),
+]
+
+
+def job_options(command: Callable[..., Any]) -> Callable[..., Any]:
+    """Add the shared options. The command receives them as `output` and `options`."""
+
+    @functools.wraps(command)
+    def with_options(
+        *,
+        output: str | None,
+        device: Any,
+        cluster: str | None,
+        workers: int | None,
+        memory: str | None,
+        run_dir: str | None,
+        quiet: bool,
+        **own: Any,
+    ) -> Any:
+        logging.getLogger("pairmill").setLevel(logging.WARNING if quiet else logging.INFO)
+        options = RunOptions(
+            device=device,
+            client=ClusterRequest(cluster, workers),
+            run_dir=run_dir,
+            memory=memory,
+            quiet=quiet,
+        )
+        check_options(options)
+        if output is not None:
+            check_writable(output)
+        return command(output=output, options=options, **own)
+
+    return functools.reduce(lambda f, option: option(f), reversed(_OPTIONS), with_options)

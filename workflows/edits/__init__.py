@@ -1,0 +1,1 @@
+"""Error rates and edit distances, from transcripts to reports."""

@@ -1,0 +1,1 @@
+"""Argmin and argmax of arrays of any size."""

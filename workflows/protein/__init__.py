@@ -1,0 +1,1 @@
+"""Protein search and alignment, from FASTA to a table of hits."""

@@ -1,0 +1,130 @@
+"""Opening files as people save them: compressed or piped, in any encoding and line ending."""
+
+import bz2
+import codecs
+import gzip
+import io
+import lzma
+import os
+import sys
+import zlib
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from typing import IO, Any
+
+from pairmill.pipeline.errors import InputError
+
+PathLike = str | os.PathLike[str]
+
+STDIN = "-"
+CHUNK_BYTES = 2**22
+_DECOMPRESSORS: dict[bytes, Any] = {b"\x1f\x8b": gzip.open, b"\xfd7zXZ\0": lzma.open} | {
+    b"BZh%d" % level: bz2.open for level in range(1, 10)
+}
+_BYTE_ORDER_MARKS = {  # UTF-32's begins with UTF-16's, so it comes first
+    codecs.BOM_UTF32_LE: "utf-32",
+    codecs.BOM_UTF32_BE: "utf-32",
+    codecs.BOM_UTF16_LE: "utf-16",
+    codecs.BOM_UTF16_BE: "utf-16",
+}
+
+
+def name_of(path: PathLike) -> str:
+    """What messages call the file."""
+    return "standard input" if os.fspath(path) == STDIN else os.fspath(path)
+
+
+@contextmanager
+def open_bytes(path: PathLike) -> Iterator[IO[bytes]]:
+    """The file, or stdin for "-", decompressed as its first bytes say.
+
+    A failure to read within the block becomes an `InputError` that names the file.
+    """
+    try:
+        with ExitStack() as stack:
+            if os.fspath(path) == STDIN:
+                file: Any = sys.stdin.buffer
+            else:
+                file = stack.enter_context(Path(path).open("rb"))
+            head = file.read(8)
+            if file.seekable():
+                file.seek(-len(head), os.SEEK_CUR)
+            else:
+                file = io.BufferedReader(_Rejoined(head, file))
+            for magic, decompress in _DECOMPRESSORS.items():
+                if head.startswith(magic):
+                    file = stack.enter_context(decompress(file))
+            yield file
+    except EOFError as error:
+        raise InputError(f"{name_of(path)}: the compressed data is cut short at its end") from error
+    except (zlib.error, lzma.LZMAError, OSError) as error:
+        cause = getattr(error, "strerror", None) or f"the compressed data is damaged ({error})"
+        raise InputError(f"{name_of(path)}: {cause}") from error
+
+
+class _Rejoined(io.RawIOBase):
+    """A pipe with the bytes already taken from it put back in front."""
+
+    def __init__(self, head: bytes, rest: io.BufferedIOBase) -> None:
+        self._head, self._rest = io.BytesIO(head), rest
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        return self._head.readinto(buffer) or self._rest.readinto(buffer)
+
+
+def read_chunks(path: PathLike) -> Iterator[bytes]:
+    """A text file in pieces, without its byte order mark and with every line ending as LF.
+
+    UTF-16 and UTF-32 become UTF-8; other bytes pass as they are, for `decode`.
+    """
+    with open_bytes(path) as file:
+        chunk = file.read(CHUNK_BYTES)
+        encoding = _wide_encoding(chunk)
+        decoder = codecs.getincrementaldecoder(encoding)() if encoding else None
+        chunk, after_return = chunk.removeprefix(codecs.BOM_UTF8), False
+        while chunk:
+            following = file.read(CHUNK_BYTES)
+            if decoder:
+                try:
+                    chunk = decoder.decode(chunk, final=not following).encode()
+                except UnicodeError as error:
+                    raise InputError(f"{name_of(path)}: not valid {encoding} text") from error
+            if after_return:
+                chunk = chunk.removeprefix(b"\n")
+            after_return = chunk.endswith(b"\r")
+            yield chunk.replace(b"\r\n", b"\n").replace(b"\r", b"\n") if b"\r" in chunk else chunk
+            chunk = following
+
+
+def _wide_encoding(head: bytes) -> str | None:
+    for mark, encoding in _BYTE_ORDER_MARKS.items():
+        if head.startswith(mark):
+            return encoding
+    zeros = [byte == 0 for byte in head[:4]]
+    if zeros == [False, True] * 2:
+        return "utf-16-le"
+    return "utf-16-be" if zeros == [True, False] * 2 else None
+
+
+def decode(text: bytes) -> str:
+    """UTF-8 if it is valid, else Windows-1252, the usual encoding of older Western files."""
+    try:
+        return text.decode()
+    except UnicodeDecodeError:
+        try:
+            return text.decode("cp1252")
+        except UnicodeDecodeError:
+            return text.decode("latin-1")
+
+
+def read_text(path: PathLike) -> str:
+    """A whole text file. Split it on "\\n": `str.splitlines` also breaks at other characters."""
+    text = b"".join(read_chunks(path))
+    if (position := text.find(b"\0")) >= 0:
+        line = text.count(b"\n", 0, position) + 1
+        raise InputError(f"{name_of(path)}, line {line}: binary data where text was expected")
+    return decode(text)

@@ -1,0 +1,1 @@
+"""Sparse distances and neighbours, from matrix files to graphs."""

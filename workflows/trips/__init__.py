@@ -1,0 +1,1 @@
+"""Trip scoring, from tables of stops to ranked solutions."""

@@ -1,0 +1,85 @@
+"""Writing a result so that it appears whole or not at all."""
+
+import os
+import shutil
+import sys
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import IO
+
+from pairmill.pipeline.errors import InputError, RunError
+from pairmill.workflows.reading import PathLike
+
+STDOUT = "-"
+
+
+def check_writable(path: PathLike) -> None:
+    """Refuse, before any work is done, a path that could not be written after it."""
+    if os.fspath(path) == STDOUT:
+        return
+    target = Path(path).resolve()
+    if target.is_dir():
+        cause = "it is a folder"
+    elif not target.parent.is_dir():
+        cause = f"there is no folder {target.parent}"
+    elif target.exists() and not os.access(target, os.W_OK):
+        cause = "it is read-only"
+    elif _is_stream(Path(path)):
+        return
+    else:
+        try:
+            probe = _partial_name(target)
+            probe.touch()
+            probe.unlink()
+            return
+        except OSError as error:
+            cause = error.strerror or str(error)
+    raise InputError(f"cannot write {os.fspath(path)}: {cause}")
+
+
+def _is_stream(path: Path) -> bool:
+    """A device or a pipe, such as /dev/null, which a rename would replace."""
+    return path.exists() and not path.is_file()
+
+
+def _partial_name(target: Path) -> Path:
+    return target.with_name(f".{target.name[:40]}.{uuid.uuid4().hex[:8]}.partial")
+
+
+@contextmanager
+def open_output(path: PathLike | None) -> Iterator[IO[bytes]]:
+    """Stdout for None or "-"; otherwise a file that takes its name only if the block succeeds."""
+    to_stdout = path is None or os.fspath(path) == STDOUT
+    try:
+        if path is None or to_stdout:
+            yield sys.stdout.buffer
+            sys.stdout.buffer.flush()
+        elif _is_stream(Path(path)) and not Path(path).is_dir():
+            with Path(path).open("wb") as stream:
+                yield stream
+        else:
+            check_writable(path)
+            with _replacing(Path(path).resolve()) as file:
+                yield file
+    except BrokenPipeError:
+        raise
+    except OSError as error:
+        place = "standard output" if to_stdout else path
+        raise RunError(f"cannot write {place}: {error.strerror or error}") from error
+
+
+@contextmanager
+def _replacing(target: Path) -> Iterator[IO[bytes]]:
+    partial = _partial_name(target)
+    try:
+        with partial.open("x+b") as file:
+            yield file
+            file.flush()
+            os.fsync(file.fileno())
+        if target.exists():
+            shutil.copymode(target, partial)
+        partial.replace(target)
+    finally:
+        partial.unlink(missing_ok=True)
