@@ -4,6 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+LONG_RUN = 64  # from here a slice for each run is quicker than an index for each value
+
 
 def offsets_of(lengths: np.ndarray) -> np.ndarray:
     """Where each sequence starts, and then where the last one ends."""
@@ -39,10 +41,17 @@ class Ragged:
         return Ragged(self.values[offsets[0] : offsets[-1]], offsets - offsets[0])
 
     def take(self, indices: np.ndarray) -> "Ragged":
-        """A copy of the given sequences. Needs 16 bytes of scratch for each value taken."""
+        """A copy of the given sequences."""
         starts = self.offsets[indices]
-        lengths = self.offsets[indices + 1] - starts
-        offsets = offsets_of(lengths)
-        positions = np.repeat(starts - offsets[:-1], lengths)
-        positions += np.arange(offsets[-1])
-        return Ragged(self.values[positions], offsets)
+        return gather(self.values, starts, self.offsets[indices + 1] - starts)
+
+
+def gather(values: np.ndarray, starts: np.ndarray, lengths: np.ndarray) -> Ragged:
+    """A copy of the runs `values[start:start + length]`."""
+    offsets = offsets_of(lengths)
+    if offsets[-1] > LONG_RUN * len(lengths):
+        runs = zip(starts.tolist(), (starts + lengths).tolist(), strict=True)
+        return Ragged(np.concatenate([values[start:stop] for start, stop in runs]), offsets)
+    positions = np.repeat(starts - offsets[:-1], lengths)
+    positions += np.arange(offsets[-1])
+    return Ragged(values[positions], offsets)
