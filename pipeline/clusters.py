@@ -1,52 +1,152 @@
 """Starting a cluster, or joining one."""
 
+import dataclasses
+import json
+import logging
 import os
+import shutil
+import socket
+import time
+import weakref
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
-from typing import TYPE_CHECKING, Any
+from contextlib import AbstractContextManager, ExitStack, contextmanager
+from pathlib import Path
+from typing import Any
 
-from pairmill.pipeline.devices import count_cards
-from pairmill.pipeline.errors import InputError, RunError, check_choice
+import dask
+from distributed import Client
 
-if TYPE_CHECKING:
-    from distributed import Client
+from pairmill.pipeline import dashboard, keys
+from pairmill.pipeline.errors import InputError, RunError, describe, warn
+from pairmill.pipeline.options import CLUSTER_VARIABLE
+from pairmill.pipeline.scratch import private_folder
+from pairmill.pipeline.settings import LOOPBACK, Settings, load_settings
 
-LOOPBACK = "127.0.0.1"
-PRESETS = ("local-cuda", "local-cpu")
+log = logging.getLogger("pairmill")
+
+# In the folder of a cluster that a batch script started.
+SCHEDULER_FILE, SETTINGS_FILE = "scheduler.json", "settings.json"
+
+DASK_CONFIG = {
+    # One task at a time, so that a tile that kills its worker takes no other tile with it.
+    "distributed.scheduler.worker-saturation": 1.0,
+    "distributed.scheduler.dashboard.tasks.task-stream-length": 5000,
+    # Mapped inputs count as a worker's memory; one that paused for them would never resume.
+    "distributed.worker.memory.pause": False,
+    "distributed.worker.profile.enabled": False,
+}
+
+_settings: weakref.WeakKeyDictionary[Any, Settings] = weakref.WeakKeyDictionary()
+
+
+def cluster(
+    name: str | os.PathLike[str] = "local-cuda", *, workers: int | None = None
+) -> AbstractContextManager["Client"]:
+    """An ordinary `distributed.Client`, which jobs inside the `with` block use by default.
+
+    `name` is "local-cuda", "local-cpu", "slurm", a YAML file that extends one of those, or the
+    address of a running scheduler. A cluster that this starts uses TLS, and ends with the block.
+    Under `pairmill submit`, "slurm" and the files that extend it mean the job's own allocation.
+    """
+    return connect(os.fspath(name), workers, as_default=True)
 
 
 @contextmanager
-def cluster(name: str = "local-cuda", *, workers: int | None = None) -> Iterator["Client"]:
-    """An ordinary `distributed.Client` on a preset cluster, or on a scheduler's address."""
-    import dask
-    from distributed import Client
-
+def connect(name: str, workers: int | None, *, as_default: bool) -> Iterator["Client"]:
+    if workers is not None and (not isinstance(workers, int) or workers < 1):
+        raise InputError(f"workers must be a whole number from 1, not {workers!r}")
     with ExitStack() as stack:
         if "://" in name:
-            target = name
+            if workers:
+                raise InputError(f"the number of workers at {name} is not pairmill's to set")
+            settings, target = Settings(), {"address": name}
         else:
-            check_choice("cluster", name, PRESETS)
-            stack.enter_context(dask.config.set({"distributed.scheduler.worker-saturation": 1.0}))
-            target = stack.enter_context(_start(name, workers))
+            settings, target = _find_or_start(name, workers, stack)
         try:
-            client = stack.enter_context(Client(target))
-        except OSError as error:
-            raise RunError(f"cannot reach the scheduler at {name}: {error}") from error
+            client = stack.enter_context(Client(**target, set_as_default=as_default))
+        except (OSError, RuntimeError, TypeError, ValueError) as error:
+            raise RunError(f"cannot reach the scheduler at {name}: {describe(error)}") from error
+        _settings[client] = settings
+        if settings.dashboard:
+            _announce_dashboard(client, settings.dashboard)
         yield client
 
 
-def _start(name: str, workers: int | None) -> Any:
-    # The dashboard ignores `host`, and would bind every interface.
-    common = {"host": LOOPBACK, "dashboard_address": f"{LOOPBACK}:0", "threads_per_worker": 1}
-    if name == "local-cpu":
-        from distributed import LocalCluster
+def settings_of(client: Any) -> Settings:
+    return _settings.get(client) or Settings()
 
-        cores = len(os.sched_getaffinity(0))
-        workers = workers or min(cores, 4)
-        threads = {"NUMBA_NUM_THREADS": str(max(1, cores // workers))}
-        return LocalCluster(n_workers=workers, env=threads, **common)
-    if not count_cards():
-        raise InputError("local-cuda needs a card and pairmill[cuda12] or pairmill[cuda13]")
-    from dask_cuda import LocalCUDACluster
 
-    return LocalCUDACluster(n_workers=workers, **common)
+def warn_if_exposed(settings: Settings) -> None:
+    if settings.protocol != "tls":
+        warn(
+            f"protocol {settings.protocol} has no authentication: whoever can reach the cluster's "
+            "ports, another user of the same machine included, can run any code as you"
+        )
+    if settings.dashboard and settings.dashboard.split(":")[0] not in (LOOPBACK, "localhost"):
+        warn(f"the dashboard at {settings.dashboard} has no password, and is open to the network")
+
+
+def _find_or_start(
+    name: str, workers: int | None, stack: ExitStack
+) -> tuple[Settings, dict[str, Any]]:
+    """The cluster's settings, and the arguments with which a client reaches it."""
+    if _is_running(name):
+        return _join(Path(name))
+    settings = load_settings(name)
+    if settings.preset == "slurm" and _is_running(own := os.environ.get(CLUSTER_VARIABLE, "")):
+        return _join(Path(own))
+    warn_if_exposed(settings)
+    folder = private_folder(settings.staging, "cluster")
+    stack.callback(shutil.rmtree, folder, ignore_errors=True)
+    stack.enter_context(dask.config.set(DASK_CONFIG))
+    try:
+        if settings.protocol == "tls":
+            keys.write_keys(folder)
+        if settings.preset == "slurm":
+            from pairmill.pipeline.jobqueue import start_jobs
+
+            started = start_jobs(settings, workers, folder, _security(folder))
+        else:
+            from pairmill.pipeline.local import start_local
+
+            settings = dataclasses.replace(settings, workers=workers or settings.workers)
+            started = start_local(settings, folder, _security(folder))
+    except (InputError, RunError):
+        raise
+    except Exception as error:  # Dask wraps the cause in errors of its own
+        cause: BaseException = error
+        while cause.__cause__:
+            cause = cause.__cause__
+        raise RunError(f"the cluster {name} did not start: {describe(cause)}") from error
+    return settings, {"address": stack.enter_context(started), "security": _security(folder)}
+
+
+def _is_running(name: str) -> bool:
+    return bool(name) and os.access(Path(name, SETTINGS_FILE), os.R_OK)
+
+
+def _join(folder: Path) -> tuple[Settings, dict[str, Any]]:
+    settings = Settings(**json.loads((folder / SETTINGS_FILE).read_text()), staging=folder)
+    deadline = time.monotonic() + settings.wait
+    while True:
+        try:
+            address = json.loads((folder / SCHEDULER_FILE).read_text())["address"]
+            return settings, {"address": address, "security": _security(folder)}
+        except (OSError, ValueError) as error:  # not there yet, or half written
+            if time.monotonic() > deadline:
+                raise RunError(f"the scheduler did not start in {settings.wait:g} s") from error
+            time.sleep(0.1)
+
+
+def _security(folder: Path) -> Any:
+    return keys.security(folder) if (folder / keys.KEY).exists() else None
+
+
+def _announce_dashboard(client: Any, address: str) -> None:
+    port = client.scheduler_info()["services"].get("dashboard")
+    if port and dashboard.install(client):
+        host = address.split(":")[0]
+        log.info(
+            "dashboard: http://localhost:%d/pairmill after `ssh -L %d:%s:%d %s`",
+            *(port, port, host, port, socket.gethostname()),
+        )

@@ -2,16 +2,17 @@
 
 import mmap
 import shutil
-import tempfile
 import uuid
 import weakref
 from dataclasses import dataclass
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Any, Literal
 
 import numpy as np
 
 from pairmill.pipeline.errors import RunError
+from pairmill.pipeline.scratch import private_folder
 from pairmill.pipeline.workspace import forget
 
 
@@ -42,6 +43,7 @@ class Dataset:
         self.token = uuid.uuid4().hex
         self._arrays = arrays
         self._files = {name: file for name in arrays if (file := _file_of(arrays[name]))}
+        self._staged_under: dict[str, Path] = {}
         weakref.finalize(self, forget, self.token)
 
     def __getitem__(self, name: str) -> np.ndarray:
@@ -57,27 +59,35 @@ class Dataset:
     def paths(self) -> list[Path]:
         return [file.path for file in self._files.values()]
 
-    def stage(self, parent: Path | None) -> None:
+    def stage(self, parent: Path) -> None:
         """Write each array that is not yet in a file to a private folder under `parent`."""
-        missing = [name for name in self._arrays if name not in self._files]
+        missing = [name for name in self._arrays if not self._is_staged(name, parent)]
         if not missing:
             return
+        folder = private_folder(parent, "inputs")
+        remove = weakref.finalize(self, shutil.rmtree, folder, ignore_errors=True)
         try:
-            folder = Path(tempfile.mkdtemp(prefix="pairmill-", dir=parent)).resolve()
-            weakref.finalize(self, shutil.rmtree, folder, ignore_errors=True)
-            for name in missing:
-                self._files[name] = _save(folder / f"{name}.npy", self._arrays[name])
+            files = {name: _save(folder / f"{name}.npy", self._arrays[name]) for name in missing}
         except OSError as error:
-            place = parent or tempfile.gettempdir()
-            raise RunError(f"cannot stage inputs in {place}: {error.strerror or error}") from error
+            remove()
+            raise RunError(f"cannot stage inputs in {parent}: {error.strerror or error}") from error
+        self._files |= files
+        self._staged_under |= dict.fromkeys(files, parent)
+
+    def _is_staged(self, name: str, parent: Path) -> bool:
+        # One cluster's workers may not see the folder that served another's.
+        in_reach = self._staged_under.get(name, parent) == parent
+        return in_reach and name in self._files and self._files[name].path.is_file()
 
     def __getstate__(self) -> dict[str, Any]:
         unstaged = {name: a for name, a in self._arrays.items() if name not in self._files}
-        return {"token": self.token, "_files": self._files, "_arrays": unstaged}
+        return vars(self) | {"_arrays": unstaged}
 
 
 def _save(path: Path, array: np.ndarray) -> MappedFile:
-    np.save(path, array, allow_pickle=False)
+    with path.open("wb") as file:
+        # Given the file itself, NumPy would report a full disk without naming the cause.
+        np.lib.format.write_array(SimpleNamespace(write=file.write), array, allow_pickle=False)
     offset = path.stat().st_size - array.nbytes
     return MappedFile(path, array.dtype, array.shape, offset, _order_of(array))
 

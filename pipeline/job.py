@@ -21,6 +21,10 @@ class Tile:
     columns: range
     cost: float
 
+    def __str__(self) -> str:
+        rows, columns = self.rows, self.columns
+        return f"rows {rows.start}:{rows.stop}, columns {columns.start}:{columns.stop}"
+
 
 class Rates(NamedTuple):
     """Units a second, roughly: on a recent data-centre card, and on eight CPU cores."""

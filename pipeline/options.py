@@ -8,6 +8,9 @@ from pairmill.pipeline.errors import InputError, check_choice
 
 DEVICES = ("auto", "gpu", "cpu")
 SMALLEST_MEMORY = 2**16
+# `pairmill submit` sets these for its job: the cluster to use and the folder for run directories,
+# where the caller names none.
+CLUSTER_VARIABLE, RUNS_VARIABLE = "PAIRMILL_CLUSTER", "PAIRMILL_RUNS"
 
 
 @dataclass(frozen=True)
@@ -22,7 +25,8 @@ class RunOptions(TypedDict, total=False):
     """Where and how a job runs. None of these changes its answer.
 
     device: "auto" uses a GPU if one works and is quicker; "gpu" never falls back.
-    client: a `distributed.Client` or a scheduler's address; by default the active client, if any.
+    client: a `distributed.Client`, or whatever `pairmill.cluster` takes; by default the active
+        client, if any.
     run_dir: a folder that keeps finished tiles, so that the same call resumes.
     memory: each worker's budget for scratch and cache on its device, in bytes or as "4GB".
     quiet: show no progress.
@@ -41,6 +45,8 @@ def check_options(options: RunOptions) -> None:
             raise TypeError(f"unexpected keyword argument {name!r}")
     check_choice("device", options.get("device", "auto"), DEVICES)
     memory_in_bytes(options.get("memory"))
+    if options.get("run_dir") == "":
+        raise InputError("the run directory's name is empty")
 
 
 def memory_in_bytes(memory: int | str | None) -> int | None:

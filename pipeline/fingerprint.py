@@ -1,0 +1,133 @@
+"""Walking a job's fields: to find its datasets, and to tell whether two jobs are the same."""
+
+import dataclasses
+import enum
+import functools
+import os
+import pickle
+from collections.abc import Iterator, Mapping
+from types import CodeType, FunctionType, MethodType, ModuleType
+from typing import Any
+
+import numpy as np
+import xxhash
+
+from pairmill.pipeline.dataset import Dataset
+from pairmill.pipeline.errors import InputError, describe
+from pairmill.pipeline.job import Job
+
+LONGEST_TEXT = 120  # longer values are recorded by their digest
+BLOCK_ITEMS = 2**20
+
+_PLAIN = (type(None), bool, int, float, complex, str, bytes, range, enum.Enum, np.dtype)
+
+
+def datasets_of(job: Job) -> list[Dataset]:
+    return [value for _, value in _leaves("", job) if isinstance(value, Dataset)]
+
+
+def fingerprint(job: Job) -> dict[str, dict[str, str]]:
+    """Everything that determines the answer, as short texts by field name."""
+    parameters, inputs = {}, {}
+    for name, value in _leaves("", job):
+        if isinstance(value, Dataset):
+            inputs |= {f"{name}.{array}": _array_text(value[array]) for array in value.names}
+        else:
+            parameters[name] = _text(value, frozenset())
+    return {"parameters": parameters, "inputs": inputs}
+
+
+def digest(text: str | bytes) -> str:
+    data = text.encode(errors="backslashreplace") if isinstance(text, str) else text
+    return xxhash.xxh3_128_hexdigest(data)
+
+
+def _leaves(name: str, value: Any) -> Iterator[tuple[str, Any]]:
+    if dataclasses.is_dataclass(value) and not isinstance(value, type):
+        parts = {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
+        if name:  # two kinds may have the same fields, or none
+            yield name, type(value)
+    elif isinstance(value, tuple | list) and any(
+        isinstance(item, Dataset) or dataclasses.is_dataclass(item) for item in value
+    ):
+        parts = dict(zip(getattr(value, "_fields", range(len(value))), value, strict=True))
+    else:
+        yield name, value
+        return
+    for part, item in parts.items():
+        yield from _leaves(f"{name}.{part}" if name else part, item)
+
+
+def _array_text(array: np.ndarray) -> str:
+    if array.dtype.hasobject:
+        return _text(array.tolist(), frozenset())
+    state = xxhash.xxh3_128()
+    by_columns = array.flags.f_contiguous and not array.flags.c_contiguous
+    stored = array.T if by_columns else array
+    flat = stored.reshape(-1) if stored.flags.c_contiguous else stored.flat
+    for start in range(0, array.size, BLOCK_ITEMS):
+        state.update(flat[start : start + BLOCK_ITEMS].view(np.uint8).data)
+    return f"{array.dtype}{list(array.shape)}{' by columns' * by_columns} {state.hexdigest()}"
+
+
+def _text(value: Any, inside: frozenset[int]) -> str:
+    text = _full_text(value, inside | {id(value)}) if id(value) not in inside else "itself"
+    return text if len(text) <= LONGEST_TEXT else f"{text[:40]}... {digest(text)}"
+
+
+def _full_text(value: Any, inside: frozenset[int]) -> str:
+    """The same in every process, which neither a pickle nor a default `repr` is."""
+    text = functools.partial(_text, inside=inside)
+    if isinstance(value, np.generic):
+        value = value.item()
+    if isinstance(value, _PLAIN):
+        return repr(value)
+    if isinstance(value, np.ndarray):
+        return _array_text(value)
+    if isinstance(value, os.PathLike):
+        return repr(os.fspath(value))
+    if isinstance(value, tuple | list):
+        return f"[{', '.join(map(text, value))}]"
+    if isinstance(value, set | frozenset):
+        return text(sorted(map(text, value)))
+    if isinstance(value, Mapping):
+        return text(sorted(f"{text(key)}: {text(item)}" for key, item in value.items()))
+    if isinstance(value, type | ModuleType | np.ufunc):
+        return value.__name__
+    if isinstance(value, CodeType):
+        return text([value.co_code, value.co_consts, value.co_names])
+    if isinstance(value, FunctionType):
+        return f"function {value.__qualname__} {digest(text(_makings(value)))}"
+    if isinstance(value, MethodType):
+        return text([value.__func__, value.__self__])
+    if hasattr(value, "py_func"):  # compiled by Numba, whose wrapper has a random id
+        return text(value.py_func)
+    if isinstance(getattr(value, "code", None), str):  # a CuPy RawKernel or RawModule
+        return text([value.code, value.options, getattr(value, "name", None)])
+    try:
+        recipe = value.__reduce_ex__(2)
+    except (TypeError, pickle.PicklingError) as error:
+        cause = describe(error)
+        raise InputError(f"a run directory cannot record {value!r} ({cause})") from error
+    if isinstance(recipe, str):
+        return recipe
+    parts = [list(part) if isinstance(part, Iterator) else part for part in recipe[1:]]
+    call = type(value).__call__ if callable(value) else None
+    return text([type(value), parts, call if isinstance(call, FunctionType) else None])
+
+
+def _makings(function: FunctionType) -> list[Any]:
+    """A function's code and the values it refers to. Other modules' functions go by name."""
+    used = {name: function.__globals__.get(name) for name in _names_in(function.__code__)}
+    for name, value in used.items():
+        if isinstance(value, FunctionType) and value.__module__ != function.__module__:
+            used[name] = f"{value.__module__}.{value.__qualname__}"
+    enclosed = [cell.cell_contents for cell in function.__closure__ or ()]
+    return [function.__code__, function.__defaults__, function.__kwdefaults__, enclosed, used]
+
+
+def _names_in(code: CodeType) -> set[str]:
+    import dis
+
+    names = {step.argval for step in dis.get_instructions(code) if step.opname == "LOAD_GLOBAL"}
+    return names.union(*(_names_in(item) for item in code.co_consts if isinstance(item, CodeType)))

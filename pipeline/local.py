@@ -1,0 +1,102 @@
+"""Clusters on this machine: one worker process for each card, or a few that share the cores."""
+
+import logging
+import os
+import signal
+import sys
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from importlib.machinery import ModuleSpec
+from multiprocessing import resource_tracker
+from pathlib import Path
+from typing import Any
+
+from distributed import LocalCluster, Nanny
+
+from pairmill.pipeline.devices import count_cards
+from pairmill.pipeline.errors import InputError
+from pairmill.pipeline.settings import LOOPBACK, Settings
+
+CPU_WORKERS = 4  # each spreads a tile over its share of the cores
+CLOSING_SECONDS = 1.5  # then a worker is killed: nothing that it holds is worth waiting for
+
+
+class QuietNanny(Nanny):
+    """Starts workers that neither run the user's script again nor react to its Ctrl-C."""
+
+    async def instantiate(self) -> Any:
+        resource_tracker.ensure_running()  # its start would unblock the signal again
+        signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT})  # children inherit the mask
+        with _main_module_hidden():
+            return await super().instantiate()
+
+    async def close(self, timeout: float = CLOSING_SECONDS, reason: str = "nanny-close") -> Any:
+        return await super().close(min(timeout, CLOSING_SECONDS), reason)
+
+
+_specs: list[ModuleSpec | None] = []  # a stack, since nannies start side by side
+
+
+@contextmanager
+def _main_module_hidden() -> Iterator[None]:
+    """A spawned process imports the main script, and hangs if that starts a cluster unguarded.
+
+    It skips a main module of this name. Dask sends the script's functions by value anyway.
+    """
+    main = sys.modules["__main__"]
+    _specs.append(getattr(main, "__spec__", None))
+    main.__spec__ = ModuleSpec("__main__", None)
+    try:
+        yield
+    finally:
+        main.__spec__ = _specs.pop()
+
+
+def start_local(settings: Settings, folder: Path, security: Any) -> Any:
+    options = {
+        "protocol": f"{settings.protocol}://",
+        "security": security,
+        "threads_per_worker": 1,
+        "memory_limit": settings.host_memory,
+        "local_directory": str(folder),
+        "worker_class": QuietNanny,
+        "silence_logs": logging.CRITICAL,  # what matters reaches the user as our own message
+        # Dask serves HTTP even without a dashboard, and on every interface unless told otherwise.
+        "dashboard_address": settings.dashboard,
+        "scheduler_kwargs": {"dashboard_address": settings.dashboard or f"{LOOPBACK}:0"},
+    }
+    if settings.interface:
+        options |= {"interface": settings.interface, "worker_dashboard_address": f"{LOOPBACK}:0"}
+    else:
+        options["host"] = LOOPBACK
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", r"Port \d+ is already in use")  # the log names the other
+        return (_on_cores if settings.device == "cpu" else _on_cards)(settings, options)
+
+
+def _on_cores(settings: Settings, options: dict[str, Any]) -> Any:
+    cores = len(os.sched_getaffinity(0))
+    workers = settings.workers or min(cores, CPU_WORKERS)
+    threads = {"NUMBA_NUM_THREADS": str(max(1, cores // workers))}
+    return LocalCluster(n_workers=workers, env=threads, **options)
+
+
+def _on_cards(settings: Settings, options: dict[str, Any]) -> Any:
+    try:
+        from dask_cuda import LocalCUDACluster
+    except ImportError as error:
+        raise InputError(
+            f"local-cuda needs dask-cuda ({error}); install pairmill[cuda12] or pairmill[cuda13]"
+        ) from error
+    cards = len(settings.devices) if settings.devices else count_cards()
+    if not cards:
+        raise InputError("local-cuda found no card; `pairmill doctor` says why")
+    if (settings.workers or 0) > cards:
+        raise InputError(f"{settings.workers} workers need a card each, and there are {cards}")
+    return LocalCUDACluster(
+        CUDA_VISIBLE_DEVICES=settings.devices and list(settings.devices),
+        n_workers=settings.workers,
+        device_memory_limit=None,  # it spills only tasks' results, and ours are on the host
+        **options,
+    )
