@@ -1,21 +1,32 @@
 """The `pairmill` command: its subcommands, its messages and its exit statuses."""
 
+import gc
 import logging
 import os
+import signal
 import sys
 import warnings
 from importlib import import_module
-from typing import NoReturn
+from types import FrameType
+from typing import Any, NoReturn
 
 import click
 
 import pairmill
 from pairmill.pipeline.errors import InputError, InputWarning, RunError
+from pairmill.pipeline.options import RUNS_VARIABLE
 
-FAILED, BAD_INPUT, INTERRUPTED = 1, 2, 130
+log = logging.getLogger("pairmill")
+
+FAILED, BAD_INPUT, SIGNALLED = 1, 2, 128  # the shell adds a signal's number to the last
+STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 
 # Each lists its click commands in `COMMANDS`.
-COMMAND_MODULES: list[str] = []
+COMMAND_MODULES: list[str] = [
+    "pairmill.workflows.cluster.command",
+    "pairmill.workflows.trips.command",
+    "pairmill.workflows.extrema.command",
+]
 
 
 @click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
@@ -32,28 +43,47 @@ for module in COMMAND_MODULES:
 def main() -> NoReturn:
     handler = logging.StreamHandler()
     handler.setFormatter(logging.Formatter("pairmill: %(message)s"))
-    log = logging.getLogger("pairmill")
     log.addHandler(handler)
     log.setLevel(logging.INFO)
     log.propagate = False
     warnings.simplefilter("always", InputWarning)
     warnings.showwarning = lambda message, *_, **__: log.warning("warning: %s", message)
+    _on_stop_signals(_interrupt)
+    if status := _invoke():
+        gc.collect()  # closes a run that the error left suspended, and with it its cluster
+    sys.exit(status)
+
+
+def _invoke() -> int:
     try:
         # Not `cli.main`, which would turn a closed pipe into status 1.
         with cli.make_context("pairmill", sys.argv[1:]) as context:
             cli.invoke(context)
         sys.stdout.flush()
     except click.exceptions.Exit as stop:
-        sys.exit(stop.exit_code)
+        return stop.exit_code
     except click.ClickException as error:
         error.show()
-        sys.exit(error.exit_code)
+        return error.exit_code
     except (InputError, RunError, MemoryError) as error:
         log.error("error: %s", str(error) or "out of memory")
-        sys.exit(BAD_INPUT if isinstance(error, InputError) else FAILED)
+        return BAD_INPUT if isinstance(error, InputError) else FAILED
     except BrokenPipeError:  # the reader, `head` for one, has seen enough
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-    except KeyboardInterrupt:
-        log.error("interrupted")
-        sys.exit(INTERRUPTED)
-    sys.exit(0)
+    except KeyboardInterrupt as stop:
+        kept = RUNS_VARIABLE in os.environ or any(a.startswith("--run-dir") for a in sys.argv)
+        advice = "its run directory lets it resume" if kept else "with --run-dir, a run can resume"
+        log.error("interrupted; %s", advice)
+        return SIGNALLED + (stop.args[0] if stop.args else signal.SIGINT)
+    return 0
+
+
+def _interrupt(number: int, frame: FrameType | None) -> NoReturn:
+    _on_stop_signals(signal.SIG_DFL)  # a second signal does not wait for the cleaning up
+    raise KeyboardInterrupt(number)
+
+
+def _on_stop_signals(handler: Any) -> None:
+    for number in STOP_SIGNALS:
+        if signal.getsignal(number) != signal.SIG_IGN:  # as under nohup
+            signal.signal(number, handler)

@@ -1,1 +1,1 @@
-"""Positions of the smallest and largest values."""
+"""The position of the largest or smallest element along an axis."""

@@ -1,1 +1,1 @@
-"""Load-weighted great-circle cost of tours."""
+"""The load-weighted length of tours on a sphere, and what a move changes in it."""

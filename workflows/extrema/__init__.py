@@ -1,1 +1,1 @@
-"""Argmin and argmax of arrays of any size."""
+"""Argmin and argmax of arrays in memory, on a card, in a file or in Dask."""

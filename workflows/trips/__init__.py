@@ -1,1 +1,1 @@
-"""Trip scoring, from tables of stops to ranked solutions."""
+"""Scoring and checking solutions of load-dependent routing."""

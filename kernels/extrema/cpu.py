@@ -1,0 +1,117 @@
+"""The Numba twin of `extrema.cu`.
+
+A plain maximum vectorises and a maximum with its index does not. So a row is searched in spans,
+and only the winning span is read again; columns are searched many at a time.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from pairmill.kernels.cores import PARTS_PER_CORE, compiled, core_count, on_all_cores, over_ranges
+from pairmill.kernels.extrema.order import Order, order_of
+
+SPAN = 2048  # elements whose keys stay in the first-level cache
+THREAD_BYTES = 2**20  # less does not repay waking a thread
+SHORTEST_PART = 16  # shorter parts would cost more to merge than to search
+
+
+def best_along(array: np.ndarray, largest: bool) -> tuple[np.ndarray, np.ndarray]:
+    """The (values, indices) of the best along axis 1 of a C-contiguous 3-D array, flattened."""
+    order = order_of(array.dtype, largest)
+    outer, length, _ = array.shape
+    wanted = min(core_count() * PARTS_PER_CORE, array.nbytes // THREAD_BYTES)
+    parts = min(wanted // outer, length // SHORTEST_PART)
+    if parts > 1:
+        values, indices = _best_of_parts(array, parts, order)
+    else:
+        least = THREAD_BYTES // array[0].nbytes
+        found = over_ranges(lambda start, stop: _search(array[start:stop], order), outer, least)
+        values, indices = (np.concatenate(arrays) for arrays in zip(*found, strict=True))
+    return values.ravel(), indices.ravel()
+
+
+def _best_of_parts(array: np.ndarray, parts: int, order: Order) -> tuple[np.ndarray, np.ndarray]:
+    outer, length, inner = array.shape
+
+    def search_part(task: int) -> tuple[np.ndarray, np.ndarray]:
+        matrix, part = divmod(task, parts)
+        start, stop = length * part // parts, length * (part + 1) // parts
+        values, indices = _search(array[matrix : matrix + 1, start:stop], order)
+        return values, indices + start
+
+    found = zip(*on_all_cores(search_part, range(outer * parts)), strict=True)
+    values, indices = (np.concatenate(arrays).reshape(outer, parts, inner) for arrays in found)
+    best, part = _search(values, order)
+    return best, np.take_along_axis(indices, part[:, None], 1)
+
+
+def _search(array: np.ndarray, order: Order) -> tuple[np.ndarray, np.ndarray]:
+    outer, length, inner = array.shape
+    bits = array.view(order.bits)
+    bits.flags.writeable = False  # or Numba compiles once more, for writable arrays
+    values, indices = np.empty((outer, inner), order.bits), np.empty((outer, inner), np.int64)
+    limits, as_bits = np.iinfo(order.bits), order.bits.type
+    magnitude = limits.max if order.infinity else 0
+    rule = tuple(map(as_bits, (order.flip, magnitude, order.infinity, limits.min)))
+    if inner == 1:
+        _search_rows(bits.reshape(outer, length), rule, values[:, 0], indices[:, 0])
+    else:
+        _search_columns(bits, rule, values, indices)
+    return values.view(array.dtype), indices
+
+
+@compiled
+def _key(bits: Any, rule: tuple[Any, ...]) -> Any:
+    """Numba widens every result to 64 bits; the casts back keep the vectors narrow."""
+    flip, magnitude_mask, infinity, _ = rule
+    narrow = type(bits)
+    flipped = narrow(bits ^ flip)
+    if magnitude_mask == 0:
+        return flipped
+    magnitude = narrow(flipped & magnitude_mask)
+    signed = narrow(-magnitude) if flipped < narrow(0) else magnitude
+    return magnitude_mask if magnitude > infinity else signed
+
+
+@compiled
+def _search_rows(
+    rows: np.ndarray, rule: tuple[Any, ...], values: np.ndarray, indices: np.ndarray
+) -> None:
+    lowest = rule[-1]
+    for number in range(len(rows)):
+        row = rows[number]
+        best, found = lowest, 0
+        for start in range(0, len(row), SPAN):
+            span, key = row[start : start + SPAN], lowest
+            for at in range(len(span)):
+                key = max(key, _key(span[at], rule))
+            if key > best:
+                best, found = key, start
+        while found < len(row) - 1 and _key(row[found], rule) != best:
+            found += 1
+        values[number], indices[number] = row[found], found
+
+
+@compiled
+def _search_columns(
+    array: np.ndarray, rule: tuple[Any, ...], values: np.ndarray, indices: np.ndarray
+) -> None:
+    outer, length, inner = array.shape
+    keys = np.empty(min(inner, SPAN), values.dtype)
+    for matrix in range(outer):
+        for start in range(0, inner, SPAN):
+            found = indices[matrix, start : start + SPAN]
+            keys[:], found[:] = rule[-1], 0
+            for step in range(length):
+                span = array[matrix, step, start : start + SPAN]
+                improves = False
+                for at in range(len(span)):
+                    improves |= _key(span[at], rule) > keys[at]
+                if improves:  # rare after the first rows, and the stores are the slow part
+                    for at in range(len(span)):
+                        key = _key(span[at], rule)
+                        found[at] = step if key > keys[at] else found[at]
+                        keys[at] = max(key, keys[at])
+            for at in range(len(found)):
+                values[matrix, start + at] = array[matrix, found[at], start + at]

@@ -1,0 +1,90 @@
+"""Arrays in `.npy` files, which are mapped and so may be larger than memory."""
+
+import math
+import mmap
+import os
+import tokenize
+import warnings
+from typing import IO, Any
+
+import numpy as np
+from numpy.lib import format as npy
+from numpy.lib.array_utils import byte_bounds
+
+from pairmill.pipeline.errors import InputError
+from pairmill.workflows.reading import STDIN, PathLike, name_of, open_bytes
+
+MOST_UNMAPPED_BYTES = 2**34  # of a compressed or piped array, which has to fit in memory
+MOST_HEADER_BYTES = 10_000
+
+
+def open_npy(path: PathLike) -> np.ndarray:
+    """The array in a `.npy` file: mapped, unless it is compressed or piped. Never a pickle."""
+    name = name_of(path)
+    with open_bytes(path) as file:
+        shape, order, dtype = _read_header(file, name)
+        size = math.prod(shape) * dtype.itemsize
+        if os.fspath(path) != STDIN and hasattr(file, "raw") and file.seekable():
+            held = os.fstat(file.fileno()).st_size - file.tell()
+            if 0 < size <= held:
+                return np.memmap(path, dtype, "r", file.tell(), shape, order)
+            data = bytearray()
+        elif size > MOST_UNMAPPED_BYTES:
+            raise InputError(
+                f"{name}: its header claims {size:,} bytes, and the limit for a compressed or "
+                f"piped array is {MOST_UNMAPPED_BYTES:,}; give a plain .npy file"
+            )
+        else:
+            data = bytearray()  # grows with what arrives, not with what the header claims
+            while len(data) < size and (piece := file.read(min(2**24, size - len(data)))):
+                data += piece
+            held = len(data)
+    if held < size:
+        raise InputError(f"{name}: cut short: its header claims {size:,} bytes, not {held:,}")
+    try:
+        return np.ndarray(shape, dtype, data, order=order)
+    except ValueError as error:
+        raise InputError(f"{name}: the shape {shape} is impossible") from error
+
+
+def _read_header(file: IO[bytes], name: str) -> tuple[tuple[int, ...], Any, np.dtype]:
+    magic = file.read(npy.MAGIC_LEN)
+    if magic.startswith(b"PK"):
+        raise InputError(f"{name}: a .npz archive, not a .npy file; unzip it first")
+    if not magic.startswith(npy.MAGIC_PREFIX):
+        raise InputError(f"{name}: not a .npy file" if magic else f"{name}: the file is empty")
+    read = npy.read_array_header_1_0 if magic[-2] == 1 else npy.read_array_header_2_0
+    try:
+        with warnings.catch_warnings(action="ignore"):  # of headers written by Python 2
+            shape, fortran, dtype = read(_Capped(file))  # type: ignore[arg-type]
+    except (ValueError, TypeError, IndexError, SyntaxError, tokenize.TokenError) as error:
+        raise InputError(f"{name}: the .npy header is damaged") from error
+    if dtype.hasobject:
+        raise InputError(f"{name}: an object array, which is a pickle; those are never loaded")
+    if min(shape, default=0) < 0 or dtype.subdtype or len(shape) > 64:
+        raise InputError(f"{name}: the .npy header is damaged")
+    return tuple(map(int, shape)), "F" if fortran else "C", dtype
+
+
+class _Capped:
+    """NumPy allocates the length that a header claims for itself before it checks that."""
+
+    def __init__(self, file: IO[bytes]) -> None:
+        self._file = file
+
+    def read(self, size: int) -> bytes:
+        return self._file.read(size) if size <= MOST_HEADER_BYTES else b""
+
+
+def release_pages(view: np.ndarray) -> None:
+    """Drop a mapped view from this process's resident memory. Other arrays are left alone."""
+    root = view
+    while isinstance(root.base, np.ndarray):
+        root = root.base
+    # A copy-on-write map would lose its changes.
+    if view.size and isinstance(root, np.memmap) and root.mode != "c":
+        mapping: Any = root.base
+        origin = root.ctypes.data - root.offset % mmap.ALLOCATIONGRANULARITY
+        low, high = (address - origin for address in byte_bounds(view))
+        low -= low % mmap.PAGESIZE
+        mapping.madvise(mmap.MADV_DONTNEED, low, high - low)

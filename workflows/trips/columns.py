@@ -1,0 +1,229 @@
+"""Finding named columns in a table or a file, with each row's place for messages."""
+
+import csv
+import io
+import os
+import re
+import unicodedata
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import reduce
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+import narwhals as nw
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.csv
+import pyarrow.parquet
+
+from pairmill.pipeline.errors import InputError, first_few
+from pairmill.workflows.reading import STDIN, PathLike, decode, name_of, read_chunks
+
+MOST_ROWS = 20_000_000
+MOST_TEXT_BYTES = 2**31 - 1
+MOST_TITLE_LINES = 200
+MOST_HEADER_LENGTH = 2**16
+DELIMITERS = ",;\t|"
+
+Synonyms = Mapping[str, Sequence[str]]
+"""For each column, the names it may have, best first, as `plain` writes them."""
+
+
+@dataclass(frozen=True)
+class Columns:
+    """The wanted columns, as text or as the source typed them."""
+
+    source: str
+    arrays: dict[str, pa.ChunkedArray]
+    lines: np.ndarray | None = None  # of a text file
+
+    def place(self, row: int) -> str:
+        return f"row {row} (from 0)" if self.lines is None else f"line {self.lines[row]}"
+
+    def refuse(self, bad: Any, cause: Callable[[int], str]) -> None:
+        """Raise for the first row where `bad` holds."""
+        if len(rows := np.flatnonzero(bad)):
+            raise InputError(f"{self.source}, {self.place(rows[0])}: {cause(int(rows[0]))}")
+
+
+def plain(name: object) -> str:
+    """A column's name without case, accents, punctuation or a unit in brackets."""
+    letters = unicodedata.normalize("NFKD", str(name)).casefold()
+    return re.sub(r"\([^()]*\)|\[[^][]*\]|[^a-z0-9]", "", letters)
+
+
+def match_columns(names: Iterable[object], wanted: Synonyms) -> dict[str, list[int]]:
+    """The positions of the best name for each column that has one."""
+    positions: dict[str, list[int]] = {}
+    for position, name in enumerate(names):
+        positions.setdefault(plain(name), []).append(position)
+    return {
+        column: positions[best]
+        for column, synonyms in wanted.items()
+        if (best := next(filter(positions.__contains__, synonyms), None))
+    }
+
+
+def _locate(names: Sequence[object], wanted: Synonyms, place: str) -> dict[str, int]:
+    found = match_columns(names, wanted)
+    for column, synonyms in wanted.items():
+        if column not in found:
+            seen = first_few([repr(str(name)[:40]) for name in names], 8) or "nothing"
+            raise InputError(
+                f"{place}: no {column} column among {seen}; name it one of {', '.join(synonyms)}"
+            )
+        if len(found[column]) > 1:
+            raise InputError(f"{place}: more than one column is named {names[found[column][0]]!r}")
+    return {column: positions[0] for column, positions in found.items()}
+
+
+def is_table(source: object) -> bool:
+    return isinstance(source, Mapping) or nw.dependencies.is_into_dataframe(source)
+
+
+def read_columns(source: Any, wanted: Synonyms, what: str) -> Columns:
+    """From a data frame or a dict of columns, which messages call `what`, or from a file."""
+    if not isinstance(source, str | os.PathLike):
+        return _from_table(source, wanted, what)
+    return _from_parquet(source, wanted) if is_parquet(source) else _from_text(source, wanted)
+
+
+def _check_rows(rows: int, name: str) -> None:
+    if rows > MOST_ROWS:
+        raise InputError(f"{name} has {rows:,} rows; the limit is {MOST_ROWS:,}")
+
+
+def _from_table(table: Any, wanted: Synonyms, name: str) -> Columns:
+    if not is_table(table):
+        raise InputError(f"{name} must be a table or a file's path, not {type(table).__name__}")
+    if nw.dependencies.is_pandas_like_dataframe(table):
+        named = [key for key in table.index.names if key is not None and key not in table.columns]
+        table = table.reset_index(named) if named else table
+    try:
+        frame = nw.from_native(pa.table(table) if isinstance(table, Mapping) else table)
+        _check_rows(len(frame), name)
+        positions = _locate(frame.columns, wanted, name)
+        return Columns(name, {key: _as_arrow(frame[:, at]) for key, at in positions.items()})
+    except (pa.ArrowException, nw.exceptions.NarwhalsError, OverflowError) as error:
+        raise InputError(f"{name}: {error}") from error
+
+
+def _as_arrow(series: Any) -> pa.ChunkedArray:
+    try:
+        array = series.to_arrow()
+    except (pa.ArrowException, OverflowError):  # numbers and text in one column of objects
+        array = pa.array(map(str, series.to_list()))
+    return pa.chunked_array([array])
+
+
+def is_parquet(path: PathLike) -> bool:
+    try:
+        if os.fspath(path) == STDIN or not Path(path).is_file():
+            return False
+        with Path(path).open("rb") as file:
+            return file.read(4) == b"PAR1"
+    except OSError:
+        return False  # the text reader reports it
+
+
+def _from_parquet(path: PathLike, wanted: Synonyms) -> Columns:
+    name = name_of(path)
+    try:
+        with pyarrow.parquet.ParquetFile(path) as file:
+            _check_rows(file.metadata.num_rows, name)
+            names = file.schema_arrow.names
+            chosen = {key: names[at] for key, at in _locate(names, wanted, name).items()}
+            table = file.read(list(chosen.values()))
+            table.validate(full=True)
+    except (pa.ArrowException, OSError, UnicodeError) as error:
+        raise InputError(f"{name}: not a readable Parquet file ({error})") from error
+    return Columns(name, {key: table[column] for key, column in chosen.items()})
+
+
+def _from_text(path: PathLike, wanted: Synonyms) -> Columns:
+    name = name_of(path)
+    text = io.StringIO(_bounded_text(path), newline="\n")
+    line, delimiter, header = _find_header(text, wanted, name)
+    positions = _locate(header, wanted, f"{name}, line {line}")
+    body = text.read()
+    fields, lines = _split_regular(body, delimiter, len(header)) or _split_any(
+        body, delimiter, len(header), lambda number: f"{name}, line {line + number}"
+    )
+    fields = [pc.utf8_trim_whitespace(field) for field in fields]
+    filled = reduce(pc.or_, (pc.not_equal(field, "") for field in fields))
+    arrays = {key: fields[at].filter(filled) for key, at in positions.items()}
+    return Columns(name, arrays, line + lines[filled.to_numpy()])
+
+
+def _bounded_text(path: PathLike) -> str:
+    name, text, lines = name_of(path), bytearray(), 0
+    size = Path(path).stat().st_size if os.path.isfile(path) else 0  # noqa: PTH113 (never raises)
+    for chunk in read_chunks(path):
+        if max(size, len(text) + len(chunk)) > MOST_TEXT_BYTES:
+            raise InputError(f"{name} is over the limit of {MOST_TEXT_BYTES:,} bytes of text")
+        if (position := chunk.find(b"\0")) >= 0:
+            line = lines + chunk.count(b"\n", 0, position) + 1
+            raise InputError(f"{name}, line {line}: binary data; save the table as CSV or Parquet")
+        text += chunk
+        if (lines := lines + chunk.count(b"\n")) > MOST_ROWS + MOST_TITLE_LINES:
+            raise InputError(f"{name} is over the limit of {MOST_ROWS:,} rows")
+    return decode(bytes(text))
+
+
+def _find_header(text: io.StringIO, wanted: Synonyms, name: str) -> tuple[int, str, list[str]]:
+    """The first line that names every column, or else the one that comes nearest."""
+    nearest, best_fit = None, (0, 0)
+    for number, line in enumerate(islice(text, MOST_TITLE_LINES), 1):
+        for delimiter in DELIMITERS if line.strip() else "":
+            cells = [line[:MOST_HEADER_LENGTH].rstrip("\n")]
+            names = next(csv.reader(cells, delimiter=delimiter, skipinitialspace=True))
+            fit = len(match_columns(names, wanted)), min(len(names), len(wanted))
+            if fit[0] == len(wanted):
+                return number, delimiter, names
+            if fit > best_fit:
+                nearest, best_fit = (number, delimiter, names), fit
+    if nearest is None:
+        raise InputError(f"{name} is empty")
+    return nearest
+
+
+Fields = tuple[list[pa.ChunkedArray], np.ndarray]
+"""Every column as text, and each row's line below the header."""
+
+
+def _split_regular(body: str, delimiter: str, width: int) -> Fields | None:
+    """Arrow is ten times as fast as `csv`, but takes no short rows and passes open quotes."""
+    if '"' in body:
+        return None
+    names = [str(position) for position in range(width)]
+    try:
+        table = pyarrow.csv.read_csv(
+            pa.py_buffer(body.encode()),
+            pyarrow.csv.ReadOptions(column_names=names),
+            pyarrow.csv.ParseOptions(delimiter=delimiter, ignore_empty_lines=False),
+            pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string())),
+        )
+    except pa.ArrowInvalid:
+        return None
+    return table.columns, np.arange(1, len(table) + 1)
+
+
+def _split_any(body: str, delimiter: str, width: int, place: Callable[[int], str]) -> Fields:
+    source = io.StringIO(body, newline="\n")
+    reader = csv.reader(source, delimiter=delimiter, skipinitialspace=True, strict=True)
+    rows, lines, line = [], [], 1
+    try:
+        for row in reader:
+            if any(cell.strip() for cell in row[width:]):
+                raise InputError(f"{place(line)}: {len(row)} fields, but the header has {width}")
+            if row:
+                rows.append(row[:width] + [""] * (width - len(row)))
+                lines.append(line)
+            line = reader.line_num + 1
+    except csv.Error as error:
+        raise InputError(f"{place(line)}: a quote is out of place or not closed") from error
+    fields = [pa.chunked_array([[row[at] for row in rows]], pa.string()) for at in range(width)]
+    return fields, np.array(lines, np.int64)

@@ -1,0 +1,95 @@
+"""`pairmill trips`."""
+
+import json
+import logging
+from typing import Any
+
+import click
+
+from pairmill.pipeline.options import RunOptions
+from pairmill.workflows.commands import job_options
+
+log = logging.getLogger("pairmill")
+
+INFEASIBLE = 1
+COLUMNS = ["file", "weariness", "trips", "feasible"]
+
+
+def _parse_depot(context: click.Context, option: click.Parameter, text: str) -> tuple[float, float]:
+    try:
+        latitude, longitude = map(float, text.split(","))
+    except ValueError as error:
+        raise click.BadParameter(f"{text!r} is not LAT,LON in degrees, as 48.85,2.35") from error
+    return latitude, longitude
+
+
+@click.command(short_help="Score and rank solutions of load-dependent routing.")
+@click.argument("stops")
+@click.argument("solutions", nargs=-1, required=True, metavar="SOLUTION...")
+@click.option(
+    "--depot", default="90,0", show_default=True, metavar="LAT,LON", callback=_parse_depot
+)
+@click.option("--vehicle-weight", default=10.0, show_default=True, help="Carried on every leg.")
+@click.option("--capacity", default=1000.0, show_default=True, help="Without the vehicle.")
+@click.option("--radius", default=6371.0, show_default=True, help="Sets the unit of length.")
+@click.option("--json", "as_json", is_flag=True, help="Print a list, in the order given.")
+@click.option("--plot", metavar="FILE", help="Draw the best solution, as .png, .svg or .pdf.")
+@job_options
+def trips(
+    stops: str,
+    solutions: tuple[str, ...],
+    as_json: bool,
+    plot: str | None,
+    output: str | None,
+    options: RunOptions,
+    **settings: Any,
+) -> None:
+    """Rank solutions by weariness: each leg's length times the weight carried along it.
+
+    STOPS has columns for id, latitude, longitude and weight; each SOLUTION has columns for stop id
+    and trip id. Both are CSV or Parquet. An infeasible solution is scored and ranked last, its
+    faults are named on stderr, and the exit status is 1.
+    """
+    from pairmill.workflows.trips.model import build_model
+    from pairmill.workflows.trips.plot import check_plot, plot_tour
+    from pairmill.workflows.trips.ranking import rank_files, solution_files
+    from pairmill.workflows.trips.solutions import read_solution
+
+    if plot is not None:
+        check_plot(plot)
+    model = build_model(stops, **settings)
+    with solution_files(solutions) as files:
+        table = rank_files(model, files, options)
+        rows = table.to_pylist()
+        if plot is not None:
+            best = table["rank"].index(1).as_py()
+            title = "{file}: {trips:,} trips, weariness {weariness:,.0f}".format(**rows[best])
+            plot_tour(model, read_solution(files[best].path, model).tour, plot, title)
+    infeasible = [row for row in rows if not row["feasible"]]
+    for row in infeasible:
+        log.warning("%s is infeasible: %s", row["file"], row["faults"])
+    (_write_json if as_json else _write_ranking)(table, output)
+    if infeasible:
+        raise click.exceptions.Exit(INFEASIBLE)
+
+
+def _write_json(table: Any, output: str | None) -> None:
+    from pairmill.workflows.writing import open_output
+
+    with open_output(output) as file:
+        file.write(json.dumps(table.select(COLUMNS).to_pylist(), indent=2).encode() + b"\n")
+
+
+def _write_ranking(table: Any, output: str | None) -> None:
+    import numpy as np
+
+    from pairmill.workflows.tables import format_of, write_table
+
+    table = table.select(["rank", *COLUMNS]).sort_by("rank")
+    if format_of(output) != "parquet":  # Arrow would write 1.24e+10
+        plain = [np.format_float_positional(x, trim="0") for x in table["weariness"].to_numpy()]
+        table = table.set_column(table.column_names.index("weariness"), "weariness", [plain])
+    write_table([table], table.schema, output, header=True)
+
+
+COMMANDS = [trips]

@@ -1,0 +1,57 @@
+"""Scoring and checking many solution files."""
+
+import os
+import shutil
+import tempfile
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import xxhash
+
+from pairmill.pipeline.errors import InputError
+from pairmill.pipeline.options import RunOptions
+from pairmill.pipeline.run import concatenate, run
+from pairmill.workflows.reading import CHUNK_BYTES, STDIN, PathLike, name_of, open_bytes
+from pairmill.workflows.trips.columns import MOST_TEXT_BYTES
+from pairmill.workflows.trips.job import RankJob, SolutionFile
+from pairmill.workflows.trips.model import Model
+
+
+@contextmanager
+def solution_files(paths: Sequence[PathLike]) -> Iterator[tuple[SolutionFile, ...]]:
+    """The files as a worker can open them, which for a pipe means a copy."""
+    if not paths:
+        raise InputError("there are no solution files")
+    with tempfile.TemporaryDirectory(prefix="pairmill-") as folder:
+        yield tuple(_describe(path, Path(folder, str(at))) for at, path in enumerate(paths))
+
+
+def _describe(given: PathLike, spare: Path) -> SolutionFile:
+    if not isinstance(given, str | os.PathLike):
+        raise InputError(f"a solution file must be a path, not {type(given).__name__}")
+    name, path = name_of(given), Path(given).resolve()
+    if os.fspath(given) == STDIN or not os.path.isfile(path):  # noqa: PTH113 (never raises)
+        with open_bytes(given) as source, (path := spare).open("wb") as copy:
+            shutil.copyfileobj(source, copy)
+    if (size := path.stat().st_size) > MOST_TEXT_BYTES:
+        raise InputError(f"{name} is over the limit of {MOST_TEXT_BYTES:,} bytes")
+    digest = xxhash.xxh3_128()
+    try:
+        with path.open("rb") as file:
+            while chunk := file.read(CHUNK_BYTES):
+                digest.update(chunk)
+    except OSError as error:
+        raise InputError(f"{name}: {error.strerror}") from error
+    return SolutionFile(name, str(path), size, digest.hexdigest())
+
+
+def rank_files(model: Model, files: tuple[SolutionFile, ...], options: RunOptions) -> pa.Table:
+    """A row for each file, in the order given. Infeasible ones rank after all the others."""
+    result = concatenate(run(RankJob(model, files), options))
+    ranks = np.lexsort((result["weariness"], ~result["feasible"])).argsort() + 1
+    names = [os.fsencode(file.name).decode(errors="replace") for file in files]
+    columns = {key: result[key] for key in ("weariness", "trips", "feasible", "faults")}
+    return pa.table({"rank": ranks, "file": names, **columns})
