@@ -82,22 +82,27 @@ def read_chunks(path: PathLike) -> Iterator[bytes]:
     UTF-16 and UTF-32 become UTF-8; other bytes pass as they are, for `decode`.
     """
     with open_bytes(path) as file:
-        chunk = file.read(CHUNK_BYTES)
-        encoding = _wide_encoding(chunk)
-        decoder = codecs.getincrementaldecoder(encoding)() if encoding else None
-        chunk, after_return = chunk.removeprefix(codecs.BOM_UTF8), False
-        while chunk:
-            following = file.read(CHUNK_BYTES)
-            if decoder:
-                try:
-                    chunk = decoder.decode(chunk, final=not following).encode()
-                except UnicodeError as error:
-                    raise InputError(f"{name_of(path)}: not valid {encoding} text") from error
-            if after_return:
-                chunk = chunk.removeprefix(b"\n")
-            after_return = chunk.endswith(b"\r")
-            yield chunk.replace(b"\r\n", b"\n").replace(b"\r", b"\n") if b"\r" in chunk else chunk
-            chunk = following
+        yield from chunks_of(file, name_of(path))
+
+
+def chunks_of(file: IO[bytes], name: str) -> Iterator[bytes]:
+    """`read_chunks` for a file that is already open."""
+    chunk = file.read(CHUNK_BYTES)
+    encoding = _wide_encoding(chunk)
+    decoder = codecs.getincrementaldecoder(encoding)() if encoding else None
+    chunk, after_return = chunk.removeprefix(codecs.BOM_UTF8), False
+    while chunk:
+        following = file.read(CHUNK_BYTES)
+        if decoder:
+            try:
+                chunk = decoder.decode(chunk, final=not following).encode()
+            except UnicodeError as error:
+                raise InputError(f"{name}: not valid {encoding} text") from error
+        if after_return:
+            chunk = chunk.removeprefix(b"\n")
+        after_return = chunk.endswith(b"\r")
+        yield chunk.replace(b"\r\n", b"\n").replace(b"\r", b"\n") if b"\r" in chunk else chunk
+        chunk = following
 
 
 def _wide_encoding(head: bytes) -> str | None:
