@@ -17,24 +17,19 @@ import dask
 from distributed import Client
 
 from pairmill.pipeline import dashboard, keys
-from pairmill.pipeline.errors import InputError, RunError, describe, warn
+from pairmill.pipeline.errors import InputError, RunError, describe
 from pairmill.pipeline.options import CLUSTER_VARIABLE
 from pairmill.pipeline.scratch import private_folder
-from pairmill.pipeline.settings import LOOPBACK, Settings, load_settings
+from pairmill.pipeline.settings import (
+    DASK_CONFIG,
+    SCHEDULER_FILE,
+    SETTINGS_FILE,
+    Settings,
+    load_settings,
+    warn_if_exposed,
+)
 
 log = logging.getLogger("pairmill")
-
-# In the folder of a cluster that a batch script started.
-SCHEDULER_FILE, SETTINGS_FILE = "scheduler.json", "settings.json"
-
-DASK_CONFIG = {
-    # One task at a time, so that a tile that kills its worker takes no other tile with it.
-    "distributed.scheduler.worker-saturation": 1.0,
-    "distributed.scheduler.dashboard.tasks.task-stream-length": 5000,
-    # Mapped inputs count as a worker's memory; one that paused for them would never resume.
-    "distributed.worker.memory.pause": False,
-    "distributed.worker.profile.enabled": False,
-}
 
 _settings: weakref.WeakKeyDictionary[Any, Settings] = weakref.WeakKeyDictionary()
 
@@ -74,16 +69,6 @@ def connect(name: str, workers: int | None, *, as_default: bool) -> Iterator["Cl
 
 def settings_of(client: Any) -> Settings:
     return _settings.get(client) or Settings()
-
-
-def warn_if_exposed(settings: Settings) -> None:
-    if settings.protocol != "tls":
-        warn(
-            f"protocol {settings.protocol} has no authentication: whoever can reach the cluster's "
-            "ports, another user of the same machine included, can run any code as you"
-        )
-    if settings.dashboard and settings.dashboard.split(":")[0] not in (LOOPBACK, "localhost"):
-        warn(f"the dashboard at {settings.dashboard} has no password, and is open to the network")
 
 
 def _find_or_start(

@@ -28,7 +28,8 @@ def datasets_of(job: Job) -> list[Dataset]:
 
 def fingerprint(job: Job) -> dict[str, dict[str, str]]:
     """Everything that determines the answer, as short texts by field name."""
-    parameters, inputs = {}, {}
+    parameters: dict[str, str] = {}
+    inputs: dict[str, str] = {}
     for name, value in _leaves("", job):
         if isinstance(value, Dataset):
             inputs |= {f"{name}.{array}": _array_text(value[array]) for array in value.names}
@@ -50,7 +51,7 @@ def _leaves(name: str, value: Any) -> Iterator[tuple[str, Any]]:
     elif isinstance(value, tuple | list) and any(
         isinstance(item, Dataset) or dataclasses.is_dataclass(item) for item in value
     ):
-        parts = dict(zip(getattr(value, "_fields", range(len(value))), value, strict=True))
+        parts = {str(number): item for number, item in enumerate(value)}
     else:
         yield name, value
         return

@@ -12,13 +12,27 @@ from typing import Any
 import yaml
 
 from pairmill import cluster_configs
-from pairmill.pipeline.errors import InputError
+from pairmill.pipeline.errors import InputError, warn
 from pairmill.pipeline.options import memory_in_bytes
 
 CONFIGS = Path(cluster_configs.__file__).parent
 PRESETS = ("local-cuda", "local-cpu", "slurm")
 LOOPBACK = "127.0.0.1"
 LARGEST_FILE_BYTES = 2**20
+
+# In the folder of a cluster that a batch script started.
+SCHEDULER_FILE, SETTINGS_FILE = "scheduler.json", "settings.json"
+
+DASK_CONFIG = {
+    # One task at a time, so that a tile that kills its worker takes no other tile with it.
+    "distributed.scheduler.worker-saturation": 1.0,
+    "distributed.scheduler.dashboard.tasks.task-stream-length": 5000,
+    # Mapped inputs count as a worker's memory; one that paused for them would never resume.
+    "distributed.worker.memory.pause": False,
+    "distributed.worker.profile.enabled": False,
+    # Workers' folders are private, and may be on a file system without locks.
+    "distributed.worker.use-file-locking": False,
+}
 
 
 @dataclass(frozen=True)
@@ -48,6 +62,16 @@ def load_settings(name: str | os.PathLike[str]) -> Settings:
     if values["staging"] is None:
         del values["staging"]
     return Settings(**values)
+
+
+def warn_if_exposed(settings: Settings) -> None:
+    if settings.protocol != "tls":
+        warn(
+            f"protocol {settings.protocol} has no authentication: whoever can reach the cluster's "
+            "ports, another user of the same machine included, can run any code as you"
+        )
+    if settings.dashboard and settings.dashboard.split(":")[0] not in (LOOPBACK, "localhost"):
+        warn(f"the dashboard at {settings.dashboard} has no password, and is open to the network")
 
 
 def without_dropped(directives: dict[str, Any]) -> dict[str, str | bool]:

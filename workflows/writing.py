@@ -74,12 +74,25 @@ def open_output(path: PathLike | None) -> Iterator[IO[bytes]]:
 def _replacing(target: Path) -> Iterator[IO[bytes]]:
     partial = _partial_name(target)
     try:
-        with partial.open("x+b") as file:
+        unnamed = _open_unnamed(target.parent)
+        with unnamed or partial.open("x+b") as file:
             yield file
             file.flush()
             os.fsync(file.fileno())
+            if unnamed:  # Python follows the link in /proc only if it is given some `dir_fd`
+                os.link(f"/proc/self/fd/{file.fileno()}", partial, src_dir_fd=file.fileno())
         if target.exists():
             shutil.copymode(target, partial)
         partial.replace(target)
     finally:
         partial.unlink(missing_ok=True)
+
+
+def _open_unnamed(folder: Path) -> IO[bytes] | None:
+    """A file that even kill -9 cannot leave behind, where the file system has such a thing."""
+    if not Path("/proc/self/fd").is_dir():
+        return None
+    try:
+        return os.fdopen(os.open(folder, os.O_TMPFILE | os.O_RDWR, 0o666), "r+b")
+    except OSError:
+        return None

@@ -9,9 +9,10 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from pairmill.pipeline.clusters import cluster
     from pairmill.pipeline.errors import InputError, InputWarning, RunError
+    from pairmill.workflows.map_tiles import map_tiles
 
 __version__ = "0.1.0"
-__all__ = ["InputError", "InputWarning", "RunError", "cluster"]
+__all__ = ["InputError", "InputWarning", "RunError", "cluster", "map_tiles"]
 
 # Imported on first use, so that `pairmill --help` loads neither NumPy nor Dask.
 _DOMAINS = ("edits", "extrema", "protein", "sparse", "trips")
@@ -20,6 +21,7 @@ _HOMES = {
     "InputWarning": "pairmill.pipeline.errors",
     "RunError": "pairmill.pipeline.errors",
     "cluster": "pairmill.pipeline.clusters",
+    "map_tiles": "pairmill.workflows.map_tiles",
 }
 
 

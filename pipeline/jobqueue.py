@@ -1,0 +1,48 @@
+"""Slurm for interactive use: the scheduler stays here, and dask-jobqueue queues the workers."""
+
+import logging
+from pathlib import Path
+from typing import Any
+
+from pairmill.pipeline.errors import InputError
+from pairmill.pipeline.settings import LOOPBACK, Settings
+from pairmill.pipeline.slurm import check_can_submit, node_script
+
+
+def start_jobs(settings: Settings, jobs: int | None, folder: Path, security: Any) -> Any:
+    """A `SLURMCluster` with `jobs` jobs of one node each."""
+    check_can_submit(settings)
+    try:
+        from dask_jobqueue.slurm import SLURMCluster, SLURMJob
+    except ImportError as error:
+        raise InputError("queueing workers needs dask-jobqueue; install pairmill[slurm]") from error
+
+    class NodeJob(SLURMJob):
+        def job_script(self) -> str:  # dask-jobqueue's own would leave paths unquoted
+            return node_script(settings, folder, self.scheduler, self.name)
+
+    if jobs is None:
+        nodes = str(settings.directives.get("nodes", "1"))
+        if not nodes.isdecimal():
+            raise InputError(f"the directive nodes is {nodes}; queueing workers needs one number")
+        jobs = int(nodes)
+    started = SLURMCluster(
+        job_cls=NodeJob,  # type: ignore[arg-type]
+        cores=1,  # required, but used only by the script that `NodeJob` replaces
+        memory="1GB",
+        protocol=f"{settings.protocol}://",
+        security=security,
+        interface=settings.interface,
+        silence_logs=logging.CRITICAL,
+        scheduler_options={
+            "dashboard": settings.dashboard is not None,
+            "dashboard_address": settings.dashboard or f"{LOOPBACK}:0",
+        },
+    )
+    try:
+        started.scale(jobs)
+        started.sync(started._correct_state)  # or a job that Slurm refuses would only be logged
+    except BaseException:
+        started.close()
+        raise
+    return started

@@ -1,0 +1,98 @@
+"""`pairmill doctor`, `pairmill submit` and `pairmill report`."""
+
+import logging
+import os
+from pathlib import Path
+
+import click
+
+from pairmill.pipeline.errors import InputError, RunError, first_few
+from pairmill.workflows.writing import open_output
+
+log = logging.getLogger("pairmill")
+
+
+@click.command()
+@click.option(
+    "--cluster", metavar="PRESET|FILE.yaml|ADDRESS", help="Also check every worker of this cluster."
+)
+@click.option("--workers", type=click.IntRange(min=1), help="How many workers to start.")
+def doctor(cluster: str | None, workers: int | None) -> None:
+    """Check the GPU stack and the staging folder, and say how to mend them."""
+    from pairmill.workflows.cluster.doctor import examine
+
+    problems = 0
+    for place, findings in examine(cluster, workers):
+        click.echo(place)
+        for finding in findings:
+            click.echo(finding)
+            problems += finding.state == "problem"
+    if problems:
+        raise RunError(f"found {problems} problem{'s' * (problems > 1)}")
+
+
+@click.command(context_settings={"allow_interspersed_args": False})
+@click.option(
+    "--cluster",
+    metavar="slurm|FILE.yaml",
+    default="slurm",
+    show_default=True,
+    help="The preset, or a file that extends it.",
+)
+@click.option(
+    "-d",
+    "--directive",
+    "directives",
+    metavar="NAME[=VALUE]",
+    multiple=True,
+    help="Set an sbatch option, such as nodes=4. NAME= drops it. May be repeated.",
+)
+@click.option("--dry-run", is_flag=True, help="Print the script and submit nothing.")
+@click.argument("job", nargs=-1, required=True, type=click.UNPROCESSED)
+def submit(cluster: str, directives: tuple[str, ...], dry_run: bool, job: tuple[str, ...]) -> None:
+    """Run a job on Slurm, on all GPUs of one allocation.
+
+    JOB is a pairmill command or a Python script, with its arguments:
+
+    \b
+      pairmill submit -d nodes=4 -- search queries.fasta db.fasta -o hits.tsv
+      pairmill submit --cluster site.yaml -- workflow.py
+
+    Near its time limit, or when pre-empted, the job requeues itself and resumes. Prints its id.
+    """
+    from pairmill.pipeline.slurm import batch_script, check_can_submit, sbatch
+    from pairmill.workflows.cluster.submit import python_arguments, slurm_settings
+
+    settings = slurm_settings(cluster, directives)
+    script = batch_script(settings, python_arguments(job, click.get_current_context().find_root()))
+    if dry_run:
+        click.echo(os.fsencode(script), nl=False)
+        return
+    check_can_submit(settings)
+    number = sbatch(script)
+    name = str(settings.directives.get("output", "slurm-%j.out")).replace("%j", number)
+    log.info("submitted job %s; its log will be %s", number, name)
+    click.echo(number)
+
+
+@click.command()
+@click.argument("run_dir", type=click.Path(path_type=Path))
+@click.option("-o", "--output", metavar="FILE", help="Instead of RUN_DIR/report.html; - is stdout.")
+def report(run_dir: Path, output: str | None) -> None:
+    """Write a run's timeline, throughput and retries as one HTML file."""
+    from pairmill.pipeline.report import report_html
+    from pairmill.pipeline.run_dir import MANIFEST
+
+    inside = sorted(manifest.parent for manifest in run_dir.glob(f"*/{MANIFEST}"))
+    if inside and not (run_dir / MANIFEST).exists():  # as `submit` leaves them
+        if len(inside) > 1:
+            raise InputError(f"{run_dir} holds several runs; name one of {first_few(inside)}")
+        run_dir = inside[0]
+    page, output = report_html(run_dir), output or str(run_dir / "report.html")
+    with open_output(output) as file:
+        file.write(page.encode(errors="backslashreplace"))
+    if output != "-":
+        log.info("wrote %s", output)
+
+
+COMMANDS = [doctor, submit, report]

@@ -1,0 +1,55 @@
+"""Checking a submission now, rather than after hours in the queue."""
+
+import dataclasses
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import click
+
+from pairmill.pipeline.errors import InputError, check_choice
+from pairmill.pipeline.options import memory_in_bytes
+from pairmill.pipeline.settings import (
+    Settings,
+    check_directive,
+    load_settings,
+    warn_if_exposed,
+    without_dropped,
+)
+from pairmill.workflows.writing import check_writable
+
+
+def slurm_settings(cluster: str, directives: Sequence[str]) -> Settings:
+    settings = load_settings(cluster)
+    if settings.preset != "slurm":
+        raise InputError(f"submit needs slurm or a file that extends it, not {settings.preset}")
+    changed: dict[str, Any] = dict(settings.directives)
+    for directive in directives:
+        name, equals, value = directive.removeprefix("--").partition("=")
+        changed[name] = (value or None) if equals else True
+        try:
+            check_directive(name, changed[name])
+        except ValueError as error:
+            raise InputError(f"--directive: {error}") from error
+    warn_if_exposed(settings)
+    return dataclasses.replace(settings, directives=without_dropped(changed))
+
+
+def python_arguments(job: Sequence[str], root: click.Context) -> list[str]:
+    """What follows `python` in the batch script."""
+    name, *arguments = job[1:] if job[0] == "pairmill" and len(job) > 1 else job
+    assert isinstance(root.command, click.Group)
+    commands = {key: value for key, value in root.command.commands.items() if key != "submit"}
+    if name not in commands and (name.endswith(".py") or "/" in name):
+        if not Path(name).is_file():
+            raise InputError(f"there is no script {name}")
+        return [str(Path(name).absolute()), *arguments]
+    check_choice("command", name, sorted(commands))
+    given = commands[name].make_context(name, list(arguments), parent=root).params
+    for option in ("cluster", "workers"):
+        if given.get(option):
+            raise InputError(f"leave --{option} out of the job: it runs on its whole allocation")
+    memory_in_bytes(given.get("memory"))
+    if given.get("output"):
+        check_writable(given["output"])
+    return ["-m", "pairmill", name, *arguments]

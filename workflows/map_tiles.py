@@ -1,0 +1,194 @@
+"""`map_tiles`: a user's own function on the engine."""
+
+import inspect
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import closing
+from dataclasses import dataclass
+from itertools import groupby
+from numbers import Integral
+from typing import Any, Literal, Unpack
+
+import numpy as np
+
+from pairmill.kernels.interop import as_cupy, is_on_card, like, on_card_of
+from pairmill.pipeline.dataset import Dataset
+from pairmill.pipeline.errors import InputError, check_choice
+from pairmill.pipeline.job import Job, Rates, Result, Tile
+from pairmill.pipeline.options import RunOptions
+from pairmill.pipeline.planning import grid, split_count
+from pairmill.pipeline.run import concatenate, run
+from pairmill.pipeline.workspace import Workspace
+
+Merge = Literal["sum", "min", "max"] | Callable[[Any, Any], Any] | None
+
+REDUCTIONS = {"sum": np.add, "min": np.minimum, "max": np.maximum}
+TILE_SIDE = 4096  # a tile's matrix of float32 is then 64 MiB
+TILE_ROWS_ALONE = 2**18
+SINGLE = "result"  # the name of a result that is one array; a tuple's arrays are numbered
+
+
+def map_tiles(
+    fn: Callable[..., Any],
+    a: Any,
+    b: Any = None,
+    *,
+    merge: Merge = None,
+    tile_rows: int | None = None,
+    tile_columns: int | None = None,
+    **options: Unpack[RunOptions],
+) -> Any:
+    """Apply `fn` to every run of rows of `a`, against every run of rows of `b`.
+
+    `fn(a_part, b_part)`, or `fn(a_part)` without `b`, receives CuPy arrays on a GPU and NumPy
+    arrays on a CPU, and must not change them. It returns an array, or a tuple of arrays, with one
+    entry for each row of `a_part`. If it has a parameter named `rows` or `columns`, that receives
+    the range of `a` or of `b` that the part came from.
+
+    `merge` combines the results of different parts of `b`: None puts them side by side; "sum",
+    "min" and "max" work entry by entry; a function `merge(left, right)` receives two results as
+    NumPy arrays, `left` from the earlier part.
+
+    `tile_rows` and `tile_columns` bound the parts of `a` and of `b`; aim for 0.1 to 1 s a call.
+    The result is like that of `fn`, for all of `a`: on the card if `a` is, and otherwise NumPy's.
+    """
+    if not callable(fn):
+        raise InputError(f"fn must be a function, not {fn!r}")
+    if not (merge is None or callable(merge)):
+        check_choice("merge", merge, REDUCTIONS)
+    if b is None and (merge is not None or tile_columns is not None):
+        raise InputError("merge and tile_columns need b")
+    job = MapTiles(
+        fn,
+        _dataset("a", a),
+        None if b is None else _dataset("b", b),
+        merge,
+        _side("tile_rows", tile_rows, TILE_ROWS_ALONE if b is None else TILE_SIDE),
+        _side("tile_columns", tile_columns, TILE_SIDE),
+    )
+    with closing(run(job, options)) as results:
+        whole = concatenate(results if job.merges or b is None else _side_by_side(results))
+    if is_on_card(a):
+        with on_card_of(a):
+            whole = {name: like(as_cupy(array), a) for name, array in whole.items()}
+    return _unpack(whole)
+
+
+@dataclass(frozen=True)
+class MapTiles(Job):
+    name = "map_tiles"
+    unit = "pairs"
+
+    fn: Callable[..., Any]
+    a: Dataset
+    b: Dataset | None
+    combine: Merge
+    tile_rows: int
+    tile_columns: int
+
+    @property
+    def cost(self) -> float:
+        return len(self.a["values"]) * self._column_count
+
+    @property
+    def rates(self) -> Rates:
+        """Unknown. These prefer a card, and take any job of several tiles to be a long one."""
+        tile = self.tile_rows * (self.tile_columns if self.b else 1)
+        return Rates(gpu=4 * tile, cpu=tile)
+
+    @property
+    def _column_count(self) -> int:
+        return len(self.b["values"]) if self.b else 1
+
+    def plan(self, tile_cost: float, workspace: Workspace) -> list[Tile]:
+        # An empty side still gets a tile, so that `fn` decides the result's type and shape.
+        rows = split_count(len(self.a["values"]), self.tile_rows) or [range(0)]
+        columns = split_count(self._column_count, self.tile_columns) or [range(0)]
+        return grid(rows, columns, lambda r, c: len(r) * len(c))
+
+    def compute(self, tile: Tile, workspace: Workspace) -> Result:
+        parts = [_part(self.a, tile.rows, workspace)]
+        if self.b:
+            parts.append(_part(self.b, tile.columns, workspace))
+        asked = _extra_parameters(self.fn, len(parts))
+        places = {name: getattr(tile, name) for name in ("rows", "columns") if name in asked}
+        result = _pack("fn", self.fn(*parts, **places), len(tile.rows))
+        if self.b and not self.merges and any(array.ndim < 2 for array in result.values()):
+            raise InputError("without merge, fn must return matrices, to be put side by side")
+        return result
+
+    @property
+    def merges(self) -> bool:
+        return self.combine is not None
+
+    def merge(self, left: Result, right: Result) -> Result:
+        if callable(self.combine):
+            rows = len(next(iter(left.values())))
+            return _pack("merge", self.combine(_unpack(left), _unpack(right)), rows)
+        return {name: REDUCTIONS[str(self.combine)](left[name], right[name]) for name in left}
+
+
+def _dataset(name: str, values: Any) -> Dataset:
+    try:
+        array = _on_host(values)
+    except ValueError as error:
+        raise InputError(f"{name} is not an array: {error}") from error
+    if array.ndim == 0 or array.dtype.kind not in "biufc":
+        raise InputError(f"{name} must be an array of numbers, with a row for each item")
+    return Dataset(values=array)
+
+
+def _side(name: str, given: int | None, default: int) -> int:
+    if given is not None and (not isinstance(given, Integral) or given < 1):
+        raise InputError(f"{name} must be a whole number from 1, not {given!r}")
+    return int(given or default)
+
+
+def _part(dataset: Dataset, items: range, workspace: Workspace) -> Any:
+    part = np.ascontiguousarray(dataset["values"][items.start : items.stop])
+    if workspace.device == "cpu":
+        part.flags.writeable = False
+        return part
+    import cupy
+
+    return workspace.cached(dataset, items, lambda: cupy.asarray(part), nbytes=part.nbytes)
+
+
+def _extra_parameters(fn: Callable[..., Any], positional: int) -> list[str]:
+    try:
+        return list(inspect.signature(fn).parameters)[positional:]
+    except ValueError:  # a built-in without a signature
+        return []
+
+
+def _on_host(values: Any) -> np.ndarray:
+    if not is_on_card(values):
+        return np.asarray(values)
+    with on_card_of(values):
+        return as_cupy(values).get()
+
+
+def _pack(source: str, returned: Any, rows: int) -> Result:
+    named = dict(enumerate(returned)) if isinstance(returned, tuple) else {SINGLE: returned}
+    result = {str(name): _on_host(value) for name, value in named.items()}
+    if not result or any(array.dtype.hasobject for array in result.values()):
+        raise InputError(
+            f"{source} must return an array or a tuple of arrays, not {returned!r:.60}"
+        )
+    for array in result.values():
+        if array.shape[:1] != (rows,):
+            raise InputError(
+                f"{source} returned the shape {array.shape} for {rows} rows; "
+                "its first axis must have an entry for each row"
+            )
+    # A view of the inputs must not become the caller's result.
+    return {name: np.require(array, requirements="W") for name, array in result.items()}
+
+
+def _unpack(result: Result) -> Any:
+    return result[SINGLE] if SINGLE in result else tuple(result.values())
+
+
+def _side_by_side(results: Iterable[tuple[Tile, Result]]) -> Iterator[tuple[Tile, Result]]:
+    for _, group in groupby(results, key=lambda pair: pair[0].rows):
+        tiles, parts = zip(*group, strict=True)
+        yield tiles[0], {name: np.hstack([part[name] for part in parts]) for name in parts[0]}
