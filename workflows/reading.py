@@ -5,6 +5,7 @@ import codecs
 import gzip
 import io
 import lzma
+import math
 import os
 import sys
 import zlib
@@ -126,10 +127,16 @@ def decode(text: bytes) -> str:
             return text.decode("latin-1")
 
 
-def read_text(path: PathLike) -> str:
+def read_text(path: PathLike, most_bytes: float = math.inf) -> str:
     """A whole text file. Split it on "\\n": `str.splitlines` also breaks at other characters."""
-    text = b"".join(read_chunks(path))
-    if (position := text.find(b"\0")) >= 0:
-        line = text.count(b"\n", 0, position) + 1
-        raise InputError(f"{name_of(path)}, line {line}: binary data where text was expected")
-    return decode(text)
+    chunks: list[bytes] = []
+    size, stored = 0, Path(path).stat().st_size if os.path.isfile(path) else 0  # noqa: PTH113
+    for chunk in read_chunks(path):
+        size += len(chunk)
+        if max(size, stored) > most_bytes:
+            raise InputError(f"{name_of(path)}: larger than the limit of {most_bytes:,} bytes")
+        if (position := chunk.find(b"\0")) >= 0:
+            line = 1 + sum(part.count(b"\n") for part in (*chunks, chunk[:position]))
+            raise InputError(f"{name_of(path)}, line {line}: binary data where text was expected")
+        chunks.append(chunk)
+    return decode(b"".join(chunks))
