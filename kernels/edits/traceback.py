@@ -1,0 +1,133 @@
+"""Whole alignments on the CPU, in memory that grows as n·√m for m by n tokens.
+
+The reference is cut into stripes of 64 rows. Sweeping a stripe turns the border above it (one byte
+a column: the step from the column before) into the border below it, and leaves two bits a cell:
+whether the best step into it is an insertion, and whether it is a deletion. Only some borders are
+kept; the traceback sweeps the stripes again, last to first, one at a time.
+"""
+
+import numpy as np
+
+from pairmill.kernels.cores import compiled
+from pairmill.kernels.edits.sequences import Step
+
+MATCH, SUBSTITUTION, INSERTION, DELETION = map(int, Step)
+STRIPE = 64
+ALL_BORDERS_BYTES = 2**20  # up to here every border is kept, which saves a sweep
+
+# Numba makes floats of a mix of signed and unsigned 64-bit integers.
+ZERO, ONE, TOP = np.uint64(0), np.uint64(1), np.uint64(STRIPE - 1)
+
+
+@compiled
+def advance(equal: int, up: int, down: int, rose: int, fell: int) -> tuple[int, int, int, int]:
+    """Myers's step for one word; distances.cu explains the names. Gives up, down, rises, falls."""
+    level = (((equal & up) + up + fell) ^ up) | equal
+    rises, falls = down | ~(level | up), up & level
+    rises_above, reached = rises << ONE | rose, equal | down  # type: ignore[operator]
+    up = falls << ONE | fell | ~(reached | rises_above)  # type: ignore[operator, assignment]
+    return up, rises_above & reached, rises, falls  # type: ignore[return-value]
+
+
+@compiled
+def sweep_kaldi(
+    rows: np.ndarray, columns: np.ndarray, border: np.ndarray, masks: np.ndarray, moves: np.ndarray
+) -> None:
+    """Bit-parallel. A border holds 1 for a rise and 2 for a fall. `masks` is and stays zeros."""
+    for row, token in enumerate(rows):
+        masks[token] |= ONE << np.uint64(row)
+    up, down, last = ~ZERO, ZERO, np.uint64(len(rows) - 1)
+    for column in range(len(columns)):
+        step = np.uint64(border[column])
+        equal = masks[np.uint32(columns[column])]
+        up, down, rises, falls = advance(equal, up, down, step & ONE, step >> ONE)
+        border[column] = (rises >> last & ONE) | (falls >> last & ONE) << ONE
+        moves[column, 0], moves[column, 1] = rises, up
+    for token in rows:
+        masks[token] = 0
+
+
+@compiled
+def _sweep_sclite(
+    rows: np.ndarray, columns: np.ndarray, border: np.ndarray, moves: np.ndarray, traced: bool
+) -> None:
+    """Cell by cell, in the scores of `Costs`. A border holds the gain in score."""
+    scores = np.zeros(len(rows), np.int64)
+    top = 0
+    for column in range(len(columns)):
+        corner, top, before = top, top + border[column], scores[-1]
+        above, token, insertions, deletions = top, columns[column], ZERO, ZERO
+        for row in range(len(rows)):
+            left, diagonal = scores[row], corner + (3 if rows[row] == token else 1)
+            corner, above = left, max(max(left, diagonal), above)
+            scores[row] = above
+            if traced:
+                insertions |= np.uint64(above == left and above != diagonal) << np.uint64(row)
+                deletions |= np.uint64(above != diagonal) << np.uint64(row)
+        border[column] = above - before
+        moves[column, 0], moves[column, 1] = insertions, deletions
+
+
+@compiled
+def _sweep(
+    rows: np.ndarray,
+    columns: np.ndarray,
+    border: np.ndarray,
+    masks: np.ndarray,
+    moves: np.ndarray,
+    sclite: bool,
+    traced: bool,
+) -> None:
+    if sclite:
+        _sweep_sclite(rows, columns, border, moves, traced)
+    else:
+        sweep_kaldi(rows, columns, border, masks, moves)
+
+
+@compiled
+def trace(
+    reference: np.ndarray, hypothesis: np.ndarray, sclite: bool, masks: np.ndarray, path: np.ndarray
+) -> int:
+    """Fill the end of `path`, which has a place for every token, and return where the steps begin.
+
+    Tokens index `masks`, which is all zeros before and after.
+    """
+    row, column, begin = len(reference), len(hypothesis), len(path)
+    stripes = max(1, -(-row // STRIPE))
+    span = stripes if stripes * column <= ALL_BORDERS_BYTES else int(np.ceil(np.sqrt(stripes)))
+    kept = np.empty((-(-stripes // span), column), np.uint8)  # above every span-th stripe
+    recent = np.empty((span, column), np.uint8)  # above each stripe of the span being traced
+    moves = np.empty((column, 2), np.uint64)
+
+    kept[0] = 0 if sclite else 1
+    for block in range(1, len(kept)):
+        kept[block] = kept[block - 1]
+        for stripe in range((block - 1) * span, block * span):
+            rows = reference[stripe * STRIPE : (stripe + 1) * STRIPE]
+            _sweep(rows, hypothesis, kept[block], masks, moves, sclite, False)
+
+    while row and column:
+        stripe, columns = (row - 1) // STRIPE, hypothesis[:column]
+        if row == len(reference) or stripe % span == span - 1:
+            recent[0] = kept[stripe // span]
+            for above in range(stripe - stripe % span, stripe):
+                border = recent[above % span + 1]
+                border[:] = recent[above % span]
+                rows = reference[above * STRIPE : (above + 1) * STRIPE]
+                _sweep(rows, columns, border, masks, moves, sclite, False)
+        first = stripe * STRIPE
+        _sweep(reference[first:row], columns, recent[stripe % span], masks, moves, sclite, True)
+        while row > first and column:
+            bit = ONE << np.uint64(row - 1 - first)
+            if moves[column - 1, 0] & bit:
+                step = INSERTION
+            elif moves[column - 1, 1] & bit:
+                step = DELETION
+            else:
+                step = MATCH if reference[row - 1] == hypothesis[column - 1] else SUBSTITUTION
+            begin -= 1
+            path[begin] = step
+            row -= step != INSERTION
+            column -= step != DELETION
+    path[begin - row - column : begin] = DELETION if row else INSERTION
+    return begin - row - column

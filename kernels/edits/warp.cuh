@@ -1,0 +1,20 @@
+// What the kernels of this folder share.
+
+constexpr int WARP = 32;
+constexpr unsigned ALL_LANES = 0xffffffffu;
+
+__device__ __forceinline__ int warp_max(int value) {
+    for (int distance = WARP / 2; distance > 0; distance /= 2) {
+        value = max(value, __shfl_xor_sync(ALL_LANES, value, distance));
+    }
+    return value;
+}
+
+// Where a lane's item goes when a warp appends, in lane order, the items of the lanes that have one.
+// All lanes call it; `count` is the length of the list, and grows.
+__device__ __forceinline__ int append_slot(bool has_item, int& count) {
+    const unsigned holders = __ballot_sync(ALL_LANES, has_item);
+    const int slot = count + __popc(holders & ((1u << threadIdx.x % WARP) - 1));
+    count += __popc(holders);
+    return slot;
+}

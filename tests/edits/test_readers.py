@@ -1,0 +1,165 @@
+import gzip
+import json
+import random
+import warnings
+
+import pytest
+
+from pairmill import InputError, edits
+
+REFERENCE = "u1 the café is open\nu2 yes\nu3 a b\n"
+HYPOTHESIS = [("u3", "b c"), ("u1", "the cafe is"), ("u2", "")]
+EXPECTED = (1, 3, 1, 7, 3)
+
+
+def summary(result):
+    counts = result.insertions, result.deletions, result.substitutions
+    return (*counts, result.reference_length, result.utterances)
+
+
+def spelled(template):
+    return "".join(template.format(id=id, text=text) + "\n" for id, text in HYPOTHESIS)
+
+
+SPELLINGS = {
+    "kaldi": spelled("{id} {text}"),
+    "spacious": "\n# decoded today\n" + spelled("  {id}   {text} \n"),
+    "no last newline": spelled("{id} {text}").strip(),
+    "joined": spelled("\ufeff{id} {text}"),
+    "tsv": spelled("{id}\t{text}"),
+    "tsv with spare columns": spelled("{id}\t{text}\t\t") + "\t\t\t\n",
+    "quoted tsv": spelled('"{id}"\t"{text}"'),
+    "titled tsv": "Results\n\nUtt ID\tTranscript\n" + spelled("{id}\t{text}"),
+    "wide tsv": "score\thyp\tid\n" + spelled("0.5\t{text}\t{id}"),
+    "csv": spelled("{id},{text}"),
+    "csv with header": "ID;Text\n" + spelled('{id};"{text}"') + ";\n",
+    "trn": ";; a comment\n" + spelled("{text} ({id})"),
+    "nemo": spelled('{{"audio_filepath": "{id}", "text": "wrong", "pred_text": "{text}"}}'),
+}
+
+
+@pytest.mark.parametrize("spelling", SPELLINGS)
+def test_every_spelling_gives_the_same(files, spelling):
+    assert summary(edits.wer(*files(REFERENCE, SPELLINGS[spelling]))) == EXPECTED
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "utf-32", "cp1252"])
+@pytest.mark.parametrize("newline", ["\r\n", "\r"])
+def test_encodings_and_line_ends(files, encoding, newline):
+    saved = gzip.compress(REFERENCE.replace("\n", newline).encode(encoding))
+    assert edits.wer(*files(saved, REFERENCE)).errors == 0
+
+
+@pytest.mark.parametrize(
+    ("reference", "hypothesis", "expected"),
+    [
+        ("hello world\ngood day\n", "hello word\ngood day", (0, 0, 1, 4, 2)),
+        ("the cat\n\nthe dog\n\n\n", "a cat\nx\n\n", (1, 2, 1, 4, 3)),
+        ("so (laughter)\nno (laughter)\n", "so\nno (laughter)\n", (0, 1, 0, 4, 2)),
+        ("u1 so (laughter)\nu2 no (cough)\n", "u1 so\nu2 no (cough)\n", (0, 1, 0, 4, 2)),
+        ("第1句\n第2句\n", "第1句\n第3句\n", (0, 0, 1, 2, 2)),
+        ("well, yes\nno, then\n", "well, yes\nno then\n", (0, 0, 1, 4, 2)),
+        ("alice a b\nbob c\n", "bob c\nalice a\n", (0, 1, 0, 3, 2)),
+        ("my café.wav\ta b\n", "my cafe\u0301.wav\ta\n", (0, 1, 0, 2, 1)),
+        ("u1 a\tb\u2028c\x85d\n", "u1 a b c d\n", (0, 0, 0, 4, 1)),
+        ("a b (one)\nc (two)\n", "c (two)\n(one)\n", (0, 2, 0, 3, 2)),
+        ('u1\t"a b"\n', "u1\ta b\n", (0, 0, 2, 2, 1)),
+    ],
+)
+def test_detection(files, reference, hypothesis, expected):
+    assert summary(edits.wer(*files(reference, hypothesis))) == expected
+
+
+def test_a_format_overrides_detection(files):
+    assert edits.wer(*files("1 a\n", "2 a\n"), format="lines").reference_length == 2
+    assert edits.wer(*files("x a\n", "x a\n"), format="kaldi").reference_length == 1
+    assert edits.wer(*files("a (x)\n", "a (x)\n"), format="trn").reference_length == 1
+
+
+def test_a_file_beside_objects(files):
+    assert summary(edits.wer(*files(REFERENCE), dict(HYPOTHESIS))) == EXPECTED
+    assert edits.wer(*files("1 a\n"), ["1 b"]).reference_length == 2
+
+
+def test_one_file_with_both_sides(files):
+    rows = [
+        {"audio_filepath": "a.wav", "offset": t, "text": "a b", "pred_text": "a"} for t in (0, 5)
+    ]
+    result = edits.wer(*files("\n".join(map(json.dumps, rows))))
+    assert result.table["id"].tolist() == ["a.wav", "a.wav@5"]
+    assert summary(result) == (0, 2, 0, 4, 2)
+    assert summary(edits.wer(*files('id,hyp,ref\nu,a,"a, b"\n'))) == (0, 1, 1, 2, 1)
+
+
+def test_missing_hypotheses_can_be_scored_as_empty(files):
+    result = edits.wer(*files(REFERENCE, "u2 yes\n"), missing="empty")
+    assert (result.deletions, result.missing_hypotheses) == (6, 2)
+    assert edits.wer(*files(REFERENCE, ""), missing="empty").deletions == 7
+    with pytest.raises(InputError, match=r"missing from .*ref.txt: u9"):
+        edits.wer(*files(REFERENCE, "u9 yes\n"), missing="empty")
+
+
+@pytest.mark.parametrize(
+    ("contents", "message"),
+    [
+        ((REFERENCE, "u1 a\n"), r"missing from .*hyp.txt: u2, u3"),
+        ((REFERENCE, REFERENCE + "u2 no\n"), r"hyp.txt: repeated ids: u2 \(line 4\)"),
+        (("a\nb\nc\n", "a\n"), r"ref.txt has 3 lines, but .* has 1; without a partner: 2, 3"),
+        ((REFERENCE, "the cafe\nyes\nb c\n"), "choose the format lines"),
+        (("a (u1)\nb (u2)\nc\n",) * 2, "line 3: no id in brackets"),
+        (("u1\t0.5\ta b\n",) * 2, "line 1: more than two columns"),
+        (("id,text\nu1,a, b\n",) * 2, "line 2: 3 fields"),
+        (('id,text\nu1,"a\n',) * 2, "line 2: unbalanced quotation marks"),
+        (("", ""), "ref.txt: the file is empty"),
+        ((b"u1 a\n\0\1", "u1 a\n"), "line 2: binary data"),
+        ((REFERENCE,), "not a NeMo manifest"),
+        (('{"text": "a"}\n',), 'line 1: "pred_text" is missing'),
+        (('{"text": null, "pred_text": ""}\n',), '"text" is not a string'),
+        (('{"text": "a", "pred_text": "a"}\n{"text"\n',), "line 2: not valid JSON"),
+        (('[{"text": "a", "pred_text": "a"}]\n',), "one JSON object on each line"),
+        (('{"text": ' + "[" * 100_000,), "not valid JSON"),
+        (('{"text": "\\ud800", "pred_text": ""}\n',), "surrogate"),
+    ],
+)
+def test_bad_files_name_the_place_and_the_cause(files, contents, message):
+    with pytest.raises(InputError, match=message):
+        edits.wer(*files(*contents))
+
+
+def test_a_file_past_the_limit_is_refused_unread(files):
+    reference, hypothesis = files(REFERENCE, REFERENCE)
+    with hypothesis.open("r+b") as file:
+        file.truncate(2**32)  # sparse
+    with pytest.raises(InputError, match="larger than the limit"):
+        edits.wer(reference, hypothesis)
+
+
+def test_sclite_alternatives_get_a_warning(files):
+    with pytest.warns(UserWarning, match="line 1: alternatives"):
+        edits.wer(*files("{ a / b } (u1)\n", "a (u1)\n"))
+
+
+@pytest.mark.parametrize("spelling", SPELLINGS)
+def test_damaged_files_give_a_result_or_a_clear_error(files, spelling):
+    rng = random.Random(spelling)
+    pieces = [
+        *(bytes([byte]) for byte in b'\t\n\r "(),;{}[]\\#-\0\xff\x1c'),
+        b"\\ud800",
+        b"id",
+        b"",
+    ]
+    outcomes = set()
+    for _ in range(80):
+        content = bytearray(SPELLINGS[spelling].encode())
+        for _ in range(rng.randint(1, 5)):
+            start = rng.randrange(len(content) + 1)
+            content[start : start + rng.choice([0, 1, 9])] = rng.choice(pieces)
+        sides = rng.choice([(content, content), (REFERENCE, content), (content,)])
+        format = rng.choice(["auto"] * 4 + ["kaldi", "trn", "lines", "nemo"])
+        try:
+            with warnings.catch_warnings(action="ignore"):
+                edits.wer(*files(*sides), format=format, output="arrow").alignments()
+            outcomes.add("result")
+        except InputError as error:
+            outcomes.add("error" if ".txt" in str(error) else str(error))
+    assert outcomes == {"result", "error"}

@@ -1,0 +1,125 @@
+"""The public functions on transcripts. Those on arrays are in `tokens`, on strings in `strings`."""
+
+import os
+from dataclasses import replace
+from typing import Any, Unpack
+
+import pyarrow as pa
+
+from pairmill.pipeline.options import RunOptions
+from pairmill.workflows.edits.nbest import (
+    as_lists,
+    choose_by_risk,
+    group_by_utterance,
+    read_lists,
+    score_oracle,
+)
+from pairmill.workflows.edits.pairing import Texts, from_object, gather, labels, pair
+from pairmill.workflows.edits.readers import Transcripts
+from pairmill.workflows.edits.scoring import ErrorRate, id_column, score, totals
+from pairmill.workflows.edits.settings import CostsName, Format, Missing, Settings, Unit
+from pairmill.workflows.tables import Output, check_output, to_output
+
+
+def wer(
+    reference: Texts,
+    hypothesis: Texts | None = None,
+    *,
+    costs: CostsName = "kaldi",
+    lowercase: bool = False,
+    remove_punctuation: bool = False,
+    missing: Missing = "error",
+    format: Format = "auto",
+    output: Output = "pandas",
+    **options: Unpack[RunOptions],
+) -> ErrorRate:
+    """The word error rate: summed errors over summed reference words, and each utterance's counts.
+
+    Either side is a string, a sequence or column of strings, a mapping from ids to strings, a table
+    with `text` and perhaps `id`, or a `pathlib.Path`. A NeMo manifest's path can stand for both.
+    With `missing="empty"`, an id that has no hypothesis counts as all deletions.
+    """
+    settings = Settings("word", costs, lowercase, remove_punctuation, missing, format)
+    return _error_rate(reference, hypothesis, settings, output, options)
+
+
+def cer(
+    reference: Texts,
+    hypothesis: Texts | None = None,
+    *,
+    costs: CostsName = "kaldi",
+    lowercase: bool = False,
+    remove_punctuation: bool = False,
+    missing: Missing = "error",
+    format: Format = "auto",
+    output: Output = "pandas",
+    **options: Unpack[RunOptions],
+) -> ErrorRate:
+    """As `wer`, over code points. White space counts, except at an utterance's two ends."""
+    settings = Settings("character", costs, lowercase, remove_punctuation, missing, format)
+    return _error_rate(reference, hypothesis, settings, output, options)
+
+
+def _error_rate(
+    reference: Texts, hypothesis: Texts, settings: Settings, output: Output, options: RunOptions
+) -> ErrorRate:
+    check_output(output)
+    first, second = gather(reference, hypothesis, settings)
+    return totals(score(pair(first, second, settings.missing), settings, options), output)
+
+
+def oracle(
+    reference: Texts,
+    nbest: Any,
+    *,
+    unit: Unit = "word",
+    costs: CostsName = "kaldi",
+    lowercase: bool = False,
+    remove_punctuation: bool = False,
+    missing: Missing = "error",
+    output: Output = "pandas",
+    **options: Unpack[RunOptions],
+) -> ErrorRate:
+    """The error rate if each list gave its hypothesis with the fewest errors, the first of equals.
+
+    `nbest` is a sequence or mapping of lists of strings, or the `pathlib.Path` of a file whose ids
+    end in a rank (utt-1, utt-2). The result's table has each list's `choice`, counted from 0.
+    """
+    settings = Settings(unit, costs, lowercase, remove_punctuation, missing)
+    check_output(output)
+    first, second = gather(reference, nbest, settings)
+    lists = group_by_utterance(second) if second.format else as_lists(replace(second, name="nbest"))
+    return totals(score_oracle(pair(first, lists, missing, [""]), settings, options), output)
+
+
+def mbr(
+    nbest: Any,
+    scores: Any = None,
+    *,
+    scale: float = 1.0,
+    unit: Unit = "word",
+    lowercase: bool = False,
+    remove_punctuation: bool = False,
+    output: Output = "pandas",
+    **options: Unpack[RunOptions],
+) -> Any:
+    """Each list's hypothesis of least expected edit distance to the list: minimum Bayes risk.
+
+    `nbest` is as for `oracle`, and `scores` holds log-probabilities in the same shape. Within a
+    list, hypotheses weigh softmax(scale · score), or the same without scores. The table has `id`,
+    `choice` (counted from 0; the first of equals), `text` and `risk`.
+    """
+    settings = Settings(unit, lowercase=lowercase, remove_punctuation=remove_punctuation)
+    check_output(output)
+    lists = _lists("nbest", nbest)
+    weighed = None if scores is None else _lists("scores", scores)
+    choices, risks = choose_by_risk(lists, weighed, scale, settings, options)
+    texts = [entries[choice] for entries, choice in zip(lists.texts, choices, strict=True)]
+    columns = {"choice": choices, "text": pa.array(texts, pa.large_string()), "risk": risks}
+    return to_output(pa.table({"id": id_column(labels(lists))} | columns), output)
+
+
+def _lists(name: str, given: Any) -> Transcripts:
+    if isinstance(given, os.PathLike):
+        return read_lists(given)
+    return as_lists(from_object(name, given))

@@ -1,0 +1,145 @@
+"""Telling which format a file of transcripts has.
+
+Nothing in a line proves that its first word is an id, so these are rules of thumb. They lean
+towards ids: text mistaken for ids fails to pair and is refused, whereas ids mistaken for text would
+be scored as words.
+"""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+TRN_LINE = re.compile(r"(.*)\(([^()]+)\)\s*", re.DOTALL)
+_MARK_OF_AN_ID = re.compile(r"[0-9_]|\w[/\\]\w|\.(wav|flac|mp3|ogg|opus|m4a|sph)$", re.IGNORECASE)
+_JSON_OBJECT = re.compile(r'\s*(\[\s*)?\{\s*"')
+_DELIMITED = re.compile(r'"?([^\s",;]+)"?([,;])(?!\s)')
+_COMMENT = re.compile(r";;|#(\s|$)")
+
+SAMPLE_LINES = 2000
+TITLE_LINES = 5  # that may stand above a header
+DISTINCT_BY_DESIGN = 50  # so many sentences never all begin with different words
+_UTTERANCE = ("utt", "utterance", "segment", "recording", "file", "audio", "")
+ID_COLUMNS = (
+    *(f"{word}id" for word in _UTTERANCE),
+    *("key", "utt", "filename", "audiofilepath", "path", "file", "audio", "utterance", "name"),
+)
+REFERENCE_COLUMNS = ("reference", "ref", "groundtruth")
+HYPOTHESIS_COLUMNS = ("hypothesis", "hyp", "prediction", "predtext")
+TEXT_COLUMNS = ("text", "transcript", "transcription", "sentence")
+
+
+@dataclass(frozen=True)
+class Header:
+    """The row that names a table's columns."""
+
+    line: int
+    delimiter: str
+    names: list[str]
+
+
+@dataclass(frozen=True)
+class TextFile:
+    name: str
+    lines: list[str]
+
+    @cached_property
+    def records(self) -> list[tuple[int, str]]:
+        """The lines that are neither blank nor comments, with their numbers."""
+        numbered = enumerate(self.lines, 1)
+        return [(n, line) for n, line in numbered if line.strip() and not _COMMENT.match(line)]
+
+    @cached_property
+    def sample(self) -> list[str]:
+        return [line for _, line in self.records[:SAMPLE_LINES]]
+
+    @cached_property
+    def first_words(self) -> list[str]:
+        return [line.split(None, 1)[0] for line in self.sample]
+
+    @cached_property
+    def header(self) -> Header | None:
+        texts = {*TEXT_COLUMNS, *REFERENCE_COLUMNS, *HYPOTHESIS_COLUMNS}
+        for number, line in self.records[: TITLE_LINES + 1]:
+            for delimiter in "\t,;|":
+                names = [column_key(name) for name in line.split(delimiter)]
+                if texts.intersection(names) and set(ID_COLUMNS).intersection(names):
+                    return Header(number, delimiter, names)
+        return None
+
+    @cached_property
+    def delimiter(self) -> str | None:
+        """What separates the columns, if the file is a table that needs CSV's quoting rules."""
+        if self.header:
+            return self.header.delimiter
+        matches = [_DELIMITED.match(line) for line in self.sample]
+        named_csv = self.name.lower().removesuffix(".gz").endswith(".csv")
+        found = {
+            match[2] if match and (named_csv or _names_an_utterance(match[1])) else None
+            for match in matches
+        }
+        return found.pop() if len(found) == 1 else None
+
+    @cached_property
+    def tabbed(self) -> bool:
+        """Whether a tab, and not just any white space, ends each id."""
+        with_tab = ["\t" in line for line in self.sample if "\t" in line or " " in line.strip()]
+        return all(with_tab)
+
+
+def column_key(name: str) -> str:
+    return re.sub(r"[\W_]", "", name).lower()
+
+
+def _names_an_utterance(word: str) -> bool:
+    """Stricter than looking like an id, since "1,000 people" begins a sentence."""
+    return bool(_MARK_OF_AN_ID.search(word)) and not word.lstrip("$€£").isdigit()
+
+
+def _mostly(flags: Sequence[object]) -> bool:
+    return 2 * sum(map(bool, flags)) > len(flags)
+
+
+def detect(files: Sequence[TextFile]) -> list[str]:
+    """The format of each file. Kaldi's and plain lines are told apart by looking at them all."""
+    evident = [_evident_format(file) for file in files]
+    others = [file for file, format in zip(files, evident, strict=True) if format is None]
+    keyed = len(others) < len(files) or any(map(_begins_with_ids, others)) or _share_keys(others)
+    return [format or ("kaldi" if keyed else "lines") for format in evident]
+
+
+def _evident_format(file: TextFile) -> str | None:
+    if any(map(_JSON_OBJECT.match, file.sample[:TITLE_LINES])):
+        return "nemo"
+    if file.delimiter:
+        return "kaldi"
+    endings = [TRN_LINE.fullmatch(line) for line in file.sample]
+    ids = [match[2] for match in endings if match]
+    if not _mostly(endings):
+        return None
+    if _mostly([_MARK_OF_AN_ID.search(id) for id in ids]):
+        return "trn"
+    # "(laughter)" may end a line of any format.
+    named_trn = file.name.lower().removesuffix(".gz").endswith(".trn")
+    distinct = len(set(ids)) == len(endings) > 1
+    return "trn" if named_trn or (distinct and not _begins_with_ids(file)) else None
+
+
+def _begins_with_ids(file: TextFile) -> bool:
+    if _mostly(["\t" in line for line in file.sample]):
+        return True
+    # In a script without spaces, the first word is the whole sentence.
+    spaced = [len(line.split(None, 1)) > 1 for line in file.sample]
+    marked = [_MARK_OF_AN_ID.search(word) for word in file.first_words]
+    return _mostly(marked) and any(spaced)
+
+
+def _share_keys(files: Sequence[TextFile]) -> bool:
+    """Whether first words that look like ordinary words nevertheless behave as ids."""
+    if len(files) != 2 or not _mostly([" " in line.strip() for line in files[0].sample]):
+        return False
+    first, second = (file.first_words for file in files)
+    if len(set(first)) < len(first) or len(set(second)) < len(second):
+        return False
+    reordered = first != second and set(first) == set(second)
+    return reordered or min(len(first), len(second)) >= DISTINCT_BY_DESIGN

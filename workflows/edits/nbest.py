@@ -1,0 +1,154 @@
+"""Choosing from n-best lists: with the reference (the oracle), or without it (least Bayes risk)."""
+
+import math
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import replace
+from itertools import chain
+from typing import Any
+
+import numpy as np
+
+from pairmill.kernels.edits.sequences import Markers
+from pairmill.kernels.ragged import Ragged, offsets_of
+from pairmill.pipeline.dataset import Dataset
+from pairmill.pipeline.errors import InputError, first_few
+from pairmill.pipeline.options import RunOptions
+from pairmill.pipeline.run import concatenate, run
+from pairmill.workflows.edits.counting import count
+from pairmill.workflows.edits.job import WeighRisks, sequences
+from pairmill.workflows.edits.pairing import Paired, check_strings, from_object, labels
+from pairmill.workflows.edits.readers import Transcripts, read_transcripts
+from pairmill.workflows.edits.scoring import Scored, as_sequences, score
+from pairmill.workflows.edits.settings import MAX_LIST, Settings
+from pairmill.workflows.edits.text import check_size, encode
+from pairmill.workflows.reading import PathLike
+
+
+def group_by_utterance(entries: Transcripts) -> Transcripts:
+    """Lists from ids that are numbered as Kaldi's lattice-to-nbest does: utt-1, utt-2 and so on."""
+    if entries.ids is None:
+        raise InputError(f"{entries.name}: n-best lists need ids, such as utt-1 and utt-2")
+    lists = defaultdict(list)
+    for id, text in zip(entries.ids, entries.texts, strict=True):
+        utterance, _, rank = id.rpartition("-")
+        if not (utterance and rank.isdecimal() and len(rank) < 10):
+            raise InputError(f"{entries.name}: the id {id} does not end in a rank, as utt-1 does")
+        lists[utterance].append((int(rank), id, text))
+    texts = [[text for *_, text in sorted(ranked)] for ranked in lists.values()]
+    return replace(entries, texts=texts, ids=list(lists), advice="")
+
+
+def read_lists(path: PathLike) -> Transcripts:
+    return group_by_utterance(*read_transcripts([path], ["hypothesis"], "auto", keyed=True))
+
+
+def as_lists(outer: Transcripts) -> Transcripts:
+    """Checks that each utterance has a list where a text would be."""
+    lists = []
+    for id, entries in zip(labels(outer), outer.texts, strict=True):
+        place = f"{outer.name}[{id!r}]"
+        if isinstance(entries, str):
+            raise InputError(f"{place} is a string, not a list")
+        lists.append(from_object(place, entries).texts)
+    return replace(outer, texts=lists)
+
+
+def _flattened(lists: Sequence[Sequence[Any]], ids: Sequence[Any]) -> tuple[list[str], np.ndarray]:
+    """The hypotheses, and the offsets of their lists."""
+    for id, entries in zip(ids, lists, strict=True):
+        if not 1 <= len(entries) <= MAX_LIST:
+            raise InputError(f"{id} has {len(entries):,} hypotheses, not 1 to {MAX_LIST:,}")
+        check_strings(f"nbest[{id!r}]", entries, range(len(entries)))
+    return list(chain.from_iterable(lists)), offsets_of(np.fromiter(map(len, lists), np.int64))
+
+
+def _owners(offsets: np.ndarray) -> np.ndarray:
+    return np.repeat(np.arange(len(offsets) - 1), np.diff(offsets))
+
+
+def _check_sizes(hypotheses: Ragged, ids: Sequence[Any], offsets: np.ndarray, unit: str) -> None:
+    owners = [ids[owner] for owner in _owners(offsets).tolist()]
+    check_size("a hypothesis for", hypotheses, owners, unit)
+
+
+def _least(values: np.ndarray, offsets: np.ndarray) -> np.ndarray:
+    """The index of each list's smallest value; ties go to the earlier."""
+    return np.lexsort((values, _owners(offsets)))[offsets[:-1]]
+
+
+def score_oracle(paired: Paired, settings: Settings, options: RunOptions) -> Scored:
+    check_strings("reference", paired.references, paired.ids)
+    texts, offsets = _flattened(paired.hypotheses, paired.ids)
+    encoded = encode([paired.references, texts], settings)
+    references, hypotheses = encoded.groups
+    check_size("reference", references, paired.ids, settings.unit)
+    _check_sizes(hypotheses, paired.ids, offsets, settings.unit)
+    owners = _owners(offsets)
+    repeated = sequences(references.values, references.offsets[owners], references.lengths[owners])
+    counts = count(repeated, as_sequences(hypotheses), settings.costs, Markers(), options)
+    best = _least(counts[:, :3].sum(axis=1), offsets)
+    return Scored(
+        paired.ids,
+        references,
+        hypotheses.take(best),
+        encoded.vocabulary,
+        counts[best],
+        settings,
+        paired.missing,
+        choices=best - offsets[:-1],
+    )
+
+
+def choose_by_risk(
+    nbest: Transcripts,
+    scores: Transcripts | None,
+    scale: float,
+    settings: Settings,
+    options: RunOptions,
+) -> tuple[np.ndarray, np.ndarray]:
+    """Each list's choice, and its expected number of errors."""
+    texts, offsets = _flattened(nbest.texts, labels(nbest))
+    owners, sizes = _owners(offsets), np.diff(offsets)
+    weights = np.ones(len(texts)) if scores is None else _weights(nbest, scores, scale)
+    [hypotheses] = encode([texts], settings).groups
+    _check_sizes(hypotheses, labels(nbest), offsets, settings.unit)
+    lists = Dataset(weights=weights, firsts=offsets[owners], sizes=sizes[owners])
+    results = run(WeighRisks(as_sequences(hypotheses), lists), options)
+    risks = concatenate(results).get("risks", np.empty(0))
+    best = _least(risks, offsets)
+    return best - offsets[:-1], risks[best] / np.bincount(owners, weights)
+
+
+def score_choices(
+    paired: Paired, nbest: Transcripts, choices: np.ndarray, settings: Settings, options: RunOptions
+) -> Scored:
+    """Scores one hypothesis from each of `paired`'s lists. `choices` follow `nbest`'s order."""
+    by_id = dict(zip(labels(nbest), choices.tolist(), strict=True))
+    places = [by_id.get(id, 0) for id in paired.ids]
+    texts = [entries[place] for entries, place in zip(paired.hypotheses, places, strict=True)]
+    scored = score(replace(paired, hypotheses=texts), settings, options)
+    return replace(scored, choices=np.array(places))
+
+
+def _weights(nbest: Transcripts, scores: Transcripts, scale: float) -> np.ndarray:
+    """Proportional to exp(scale · score), and 1 for each list's likeliest."""
+    if not math.isfinite(scale):
+        raise InputError(f"scale is {scale}; it must be finite")
+    by_id = dict(zip(labels(scores), scores.texts, strict=True))
+    if unshared := sorted(map(str, set(labels(nbest)) ^ set(by_id))):
+        raise InputError(f"only one of {nbest.name} and {scores.name} has {first_few(unshared)}")
+    weights = [np.empty(0)]
+    for id, entries in zip(labels(nbest), nbest.texts, strict=True):
+        place = f"{scores.name}, utterance {id}"
+        try:
+            with np.errstate(all="ignore"):
+                logits = scale * np.array(by_id[id], np.float64)
+        except (TypeError, ValueError) as error:
+            raise InputError(f"{place}: a score is not a number ({error})") from error
+        if logits.shape != (len(entries),):
+            raise InputError(f"{place}: {logits.size} scores for {len(entries)} hypotheses")
+        if not np.isfinite(logits.max()):
+            raise InputError(f"{place}: scores must not be NaN, nor the likeliest infinite")
+        weights.append(np.exp(logits - logits.max()))
+    return np.concatenate(weights)

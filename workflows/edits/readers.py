@@ -1,0 +1,239 @@
+"""Reading transcripts: Kaldi's `id text` and its tabular kin, sclite's trn, lines and NeMo."""
+
+import csv
+import json
+import logging
+import re
+import unicodedata
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from pairmill.pipeline.errors import InputError, first_few, warn
+from pairmill.workflows.edits import formats
+from pairmill.workflows.edits.formats import TextFile
+from pairmill.workflows.edits.settings import MAX_FILE_BYTES, Format
+from pairmill.workflows.reading import STDIN, PathLike, name_of, read_text
+
+log = logging.getLogger("pairmill")
+
+Role = Literal["reference", "hypothesis"]
+Record = tuple[int, str, str]
+"""A line's number, an id and a text."""
+
+_ALTERNATION = re.compile(r"\{ [^{}/]* / [^{}]* \}")
+_SURROGATE = re.compile("[\ud800-\udfff]")
+
+
+@dataclass(frozen=True)
+class Transcripts:
+    """Texts, with distinct ids unless they pair by position. `name` is for messages."""
+
+    name: str
+    texts: Sequence[Any]
+    ids: Sequence[Any] | None = None
+    format: str | None = None
+    advice: str = ""
+
+
+def load(path: PathLike) -> TextFile:
+    # `cat` leaves the byte order marks of the files that it joins.
+    lines = read_text(path, MAX_FILE_BYTES).replace("\n\ufeff", "\n").split("\n")
+    if not lines[-1]:
+        lines.pop()
+    return TextFile(name_of(path), lines)
+
+
+def read_transcripts(
+    paths: Sequence[PathLike], roles: Sequence[Role], format: Format, *, keyed: bool = False
+) -> list[Transcripts]:
+    """Files that belong together. `keyed` says that they are known to have ids."""
+    if sum(str(path) == STDIN for path in paths) > 1:
+        raise InputError("only one file can come from standard input")
+    files = [load(path) for path in paths]
+    if format != "auto":
+        chosen: Sequence[str] = [format] * len(files)
+    else:
+        chosen = ["kaldi" if keyed and f == "lines" else f for f in formats.detect(files)]
+        log.info("format: %s", _describe(files, chosen))
+    return _parse_all(files, chosen, roles, detected=format == "auto")
+
+
+def read_manifest(path: PathLike, format: Format) -> list[Transcripts]:
+    """One file with both the references and the hypotheses."""
+    file = load(path)
+    columns = set(file.header.names if file.header else ())
+    is_table = bool(columns.intersection(formats.HYPOTHESIS_COLUMNS)) and format != "nemo"
+    chosen = formats.detect([file])[0] if format == "auto" else format
+    if not file.records:
+        raise InputError(f"{file.name}: the file is empty")
+    if chosen != "nemo" and not is_table:
+        raise InputError(f"{file.name} is not a NeMo manifest, so a file of hypotheses is needed")
+    if format == "auto":
+        log.info("format: %s", _describe([file], [chosen]))
+    if is_table:
+        return _parse_all([file] * 2, ["kaldi"] * 2, ["reference", "hypothesis"], detected=False)
+    return [_collect(file, "nemo", _nemo_records(file, [key]), "") for key in ("text", "pred_text")]
+
+
+def _describe(files: Sequence[TextFile], chosen: Sequence[str]) -> str:
+    meanings = {
+        "kaldi": "kaldi (an id, then text)",
+        "trn": "trn (text, then an id in brackets)",
+        "lines": "lines (no ids; paired by position)",
+        "nemo": "nemo (a JSON object a line)",
+    }
+    if len(set(chosen)) == 1:
+        return meanings[chosen[0]]
+    return ", ".join(f"{meanings[f]} in {file.name}" for file, f in zip(files, chosen, strict=True))
+
+
+def _parse_all(
+    files: Sequence[TextFile], chosen: Sequence[str], roles: Sequence[Role], *, detected: bool
+) -> list[Transcripts]:
+    # Ids may hold spaces only if every file could spell them.
+    tabbed = all(
+        file.tabbed or file.delimiter or format != "kaldi"
+        for file, format in zip(files, chosen, strict=True)
+    )
+    parsed = []
+    for file, format, role in zip(files, chosen, roles, strict=True):
+        advice = ""
+        if format == "lines":
+            advice = "; if the lines begin with ids, choose the format kaldi" * detected
+            parsed.append(Transcripts(file.name, file.lines, None, format, advice))
+            continue
+        if format == "nemo":
+            keys = ["text"] if role == "reference" else ["pred_text", "text"]
+            records = _nemo_records(file, keys)
+        elif format == "trn":
+            records = _trn_records(file)
+        elif file.delimiter:
+            records = _table_records(file, file.delimiter, role)
+        else:
+            advice = "; if the lines have no ids, choose the format lines" * detected
+            records = _kaldi_records(file, tabbed and file.tabbed, detected)
+        parsed.append(_collect(file, format, records, advice))
+    return parsed
+
+
+def _collect(file: TextFile, format: str, records: Iterable[Record], advice: str) -> Transcripts:
+    texts: dict[str, str] = {}
+    repeated = []
+    for number, spelled, text in records:
+        id = unicodedata.normalize("NFC", spelled.strip())
+        if not id:
+            raise InputError(f"{file.name}, line {number}: the id is empty")
+        if id in texts:
+            repeated.append(f"{id} (line {number})")
+        texts[id] = text
+    if repeated:
+        raise InputError(f"{file.name}: repeated ids: {first_few(repeated)}{advice}")
+    return Transcripts(file.name, list(texts.values()), list(texts), format, advice)
+
+
+def _kaldi_records(file: TextFile, tabbed: bool, detected: bool) -> Iterator[Record]:
+    for number, line in file.records:
+        if tabbed and "\t" in line:
+            id, *fields = _split_at_tabs(line)
+            filled = [field for field in fields if field.strip()]
+            if detected and len(filled) > 1 and any(" " in field.strip() for field in filled):
+                raise InputError(
+                    f"{file.name}, line {number}: more than two columns; name them in a header "
+                    "(id, text), or choose the format kaldi to score all that follows the id"
+                )
+            yield number, id, "\t".join(fields)
+        else:
+            id, *rest = line.split(None, 1)
+            yield number, id, "".join(rest)
+
+
+def _split_at_tabs(line: str) -> list[str]:
+    """Quotation marks are text, unless the way they are used shows that a program added them."""
+    fields = line.split("\t")
+    if '"' not in line:
+        return fields
+    quoted = [len(field) > 1 and field[0] == field[-1] == '"' for field in fields]
+    return [
+        field[1:-1].replace('""', '"') if wrapped and (quoted[0] or '""' in field[1:-1]) else field
+        for field, wrapped in zip(fields, quoted, strict=True)
+    ]
+
+
+def _table_records(file: TextFile, delimiter: str, role: Role) -> Iterator[Record]:
+    id_column, text_column, width, skipped = 0, 1, 2, 0
+    if header := file.header:
+        own = formats.REFERENCE_COLUMNS if role == "reference" else formats.HYPOTHESIS_COLUMNS
+        other = formats.HYPOTHESIS_COLUMNS if role == "reference" else formats.REFERENCE_COLUMNS
+        id_column, text_column = (
+            next(header.names.index(name) for name in wanted if name in header.names)
+            for wanted in (formats.ID_COLUMNS, (*own, *formats.TEXT_COLUMNS, *other))
+        )
+        width, skipped = len(header.names), header.line
+    for number, fields in _rows(file, delimiter, skipped):
+        if not "".join(fields).strip() or (len(fields) == 1 and fields[0].startswith("# ")):
+            continue
+        if "".join(fields[width:]).strip():
+            cause = (
+                f"{len(fields)} fields where {width} were expected; quote text with {delimiter!r}"
+            )
+            raise InputError(f"{file.name}, line {number}: {cause}")
+        fields += [""] * width
+        yield number, fields[id_column], fields[text_column]
+
+
+def _rows(file: TextFile, delimiter: str, skipped: int) -> Iterator[tuple[int, list[str]]]:
+    lines = file.lines[skipped:]
+    if delimiter == "\t":
+        yield from enumerate(map(_split_at_tabs, lines), skipped + 1)
+        return
+    # The limit is the process's, and by default is below the length of an hour's transcript.
+    csv.field_size_limit(max(csv.field_size_limit(), MAX_FILE_BYTES - 1))
+    reader = csv.reader(
+        (line.rstrip(" ") + "\n" for line in lines),
+        delimiter=delimiter,
+        skipinitialspace=True,
+        strict=True,
+    )
+    try:
+        for fields in reader:
+            yield skipped + reader.line_num, fields
+    except csv.Error as error:
+        place = f"{file.name}, line {skipped + reader.line_num}"
+        raise InputError(f"{place}: unbalanced quotation marks ({error})") from error
+
+
+def _trn_records(file: TextFile) -> Iterator[Record]:
+    warned = False
+    for number, line in file.records:
+        match = formats.TRN_LINE.fullmatch(line)
+        if not match:
+            raise InputError(f"{file.name}, line {number}: no id in brackets at the line's end")
+        if not warned and (warned := bool(_ALTERNATION.search(line))):
+            warn(f"{file.name}, line {number}: alternatives in braces are scored as plain words")
+        yield number, match[2], match[1]
+
+
+def _nemo_records(file: TextFile, keys: Sequence[str]) -> Iterator[Record]:
+    """The text is under the first of `keys` that the first record has."""
+    key = None
+    for number, line in file.records:
+        place = f"{file.name}, line {number}"
+        try:
+            record = json.loads(line)
+        except (ValueError, RecursionError) as error:
+            cause = getattr(error, "msg", "too deep or too long a value")
+            raise InputError(f"{place}: not valid JSON ({cause})") from error
+        if not isinstance(record, dict):
+            raise InputError(f"{place}: a manifest has one JSON object on each line")
+        key = key or next((each for each in keys if each in record), keys[0])
+        if not isinstance(text := record.get(key), str):
+            raise InputError(
+                f'{place}: "{key}" is {"not a string" if key in record else "missing"}'
+            )
+        id = str(record.get("audio_filepath", record.get("id", number)))
+        if record.get("offset"):
+            id += f"@{record['offset']}"
+        if _SURROGATE.search(id + text):
+            raise InputError(f"{place}: half of a surrogate pair is not a character")
+        yield number, id, text

@@ -1,0 +1,34 @@
+"""The choices and limits of the domain. The command imports this, so it stays light."""
+
+from dataclasses import dataclass
+from typing import Literal, get_args
+
+from pairmill.pipeline.errors import check_choice
+
+CostsName = Literal["kaldi", "sclite"]
+Format = Literal["auto", "kaldi", "trn", "lines", "nemo"]
+Missing = Literal["error", "empty"]
+Unit = Literal["word", "character"]
+
+MAX_LENGTH = 2_000_000  # tokens, words or characters in one sequence: a day and a half of speech
+MAX_FILE_BYTES = 2**31
+MAX_LIST = 100_000  # hypotheses for one utterance
+MAX_SAMPLES = 10_000_000
+
+
+@dataclass(frozen=True)
+class Settings:
+    """How transcripts are read, paired and compared."""
+
+    unit: Unit = "word"
+    costs: CostsName = "kaldi"
+    lowercase: bool = False
+    remove_punctuation: bool = False
+    missing: Missing = "error"
+    format: Format = "auto"
+
+    def __post_init__(self) -> None:
+        check_choice("unit", self.unit, get_args(Unit))
+        check_choice("costs", self.costs, get_args(CostsName))
+        check_choice("missing", self.missing, get_args(Missing))
+        check_choice("format", self.format, get_args(Format))

@@ -1,0 +1,217 @@
+"""The public functions on padded token arrays, on the host or on a card."""
+
+from collections.abc import Iterable
+from contextlib import AbstractContextManager, nullcontext
+from typing import Any, Unpack
+
+import numpy as np
+
+from pairmill.kernels.edits.sequences import Markers, Rule, Spans, as_signed
+from pairmill.kernels.interop import as_cupy, is_on_card, is_tensor, like, on_card_of
+from pairmill.pipeline.errors import InputError, check_choice
+from pairmill.pipeline.options import RunOptions, check_options
+from pairmill.workflows.edits.counting import COSTS, count
+from pairmill.workflows.edits.job import sequences
+from pairmill.workflows.edits.settings import MAX_LENGTH, CostsName
+
+Array = Any
+"""An array of NumPy, CuPy or PyTorch, or nested lists."""
+
+TokenSet = int | Iterable[int]
+
+
+def operations(
+    reference: Array,
+    hypothesis: Array,
+    reference_lengths: Array | None = None,
+    hypothesis_lengths: Array | None = None,
+    *,
+    blank: TokenSet | None = None,
+    separator: TokenSet | None = None,
+    costs: CostsName = "kaldi",
+    **options: Unpack[RunOptions],
+) -> Array:
+    """Insertions, deletions, substitutions and reference length of each pair, as (N, 4) int32.
+
+    The tokens are padded (N, L) arrays of any integer type; lengths default to the whole row.
+    `blank` tokens are ignored. With `separator` tokens, the units are the words between them.
+    Arrays on a card stay there: the result is of the same kind, on the caller's current stream.
+    """
+    check_choice("costs", costs, COSTS)
+    check_options(options)
+    example = hypothesis if is_on_card(hypothesis) and not is_on_card(reference) else reference
+    card = is_on_card(example)
+    direct = card and options.get("device") != "cpu"
+    with _place_of(example, hypothesis, reference_lengths, hypothesis_lengths):
+        first = _tokens("reference", reference, direct)
+        second = _tokens("hypothesis", hypothesis, direct)
+        if len(first) != len(second):
+            raise InputError(f"reference has {len(first):,} rows, but hypothesis {len(second):,}")
+        first, second = _of_one_type(first, second)
+        separators = _token_list("separator", separator)
+        markers = Markers(
+            _as_tokens(_token_list("blank", blank), first.dtype),
+            _as_tokens(separators, first.dtype),
+            by_words=bool(separators),
+        )
+        sides = _spans(
+            {
+                "reference_lengths": (first, reference_lengths),
+                "hypothesis_lengths": (second, hypothesis_lengths),
+            },
+            direct,
+        )
+        if direct:
+            from pairmill.kernels.edits import on_card
+
+            units = on_card.to_units(sides[0], sides[1], markers)
+            return like(on_card.count_operations(*units, COSTS[costs]), example)
+        left, right = (sequences(side.values.reshape(-1), *side[1:3]) for side in sides)
+        counts = count(left, right, costs, markers, options)
+        return like(as_cupy(counts) if card else counts, example)
+
+
+def collapse_repeated(
+    tokens: Array, lengths: Array | None = None, *, padding: int = 0
+) -> tuple[Array, Array]:
+    """New tokens and int32 lengths, with one token for each run of equal ones."""
+    return _compacted(tokens, lengths, Rule.REPEATS, [], padding)
+
+
+def remove_blank(
+    tokens: Array, lengths: Array | None = None, *, blank: TokenSet, padding: int = 0
+) -> tuple[Array, Array]:
+    """New tokens and int32 lengths, without the `blank` tokens."""
+    return _compacted(tokens, lengths, Rule.BLANKS, _token_list("blank", blank), padding)
+
+
+def strip_separator(
+    tokens: Array, lengths: Array | None = None, *, separator: TokenSet, padding: int = 0
+) -> tuple[Array, Array]:
+    """New tokens and int32 lengths, with no separator at either end and the first of each run."""
+    marked = _token_list("separator", separator)
+    return _compacted(tokens, lengths, Rule.SPARE_SEPARATORS, marked, padding)
+
+
+def _compacted(
+    tokens: Array, lengths: Array | None, rule: Rule, marked: list[int], padding: int
+) -> tuple[Array, Array]:
+    card = is_on_card(tokens)
+    if card:
+        from pairmill.kernels.edits.on_card import compact
+    else:
+        from pairmill.kernels.edits.cpu_tokens import compact
+
+    with _place_of(tokens, lengths):
+        array = _tokens("tokens", tokens, card)
+        filler = _as_tokens(_token_list("padding", padding), array.dtype)
+        if len(filler) != 1:
+            raise InputError(f"padding {padding!r} is not one value of type {array.dtype}")
+        [spans] = _spans({"lengths": (array, lengths)}, card)
+        kept = compact(spans, rule, _as_tokens(marked, array.dtype), array.shape[1], filler[0])
+        return like(kept.values.view(array.dtype), tokens), like(kept.lengths, tokens)
+
+
+def _place_of(leader: Array, *others: Array) -> AbstractContextManager[None]:
+    if not is_on_card(leader):
+        return nullcontext()
+    cards = {int(each.__dlpack_device__()[1]) for each in (leader, *others) if is_on_card(each)}
+    if len(cards) > 1:
+        raise InputError(f"the arrays are on different cards: {sorted(cards)}")
+    return on_card_of(leader)
+
+
+def _integers(name: str, given: Array, card: bool) -> Array:
+    """`given` as a CuPy array if `card`, otherwise as a NumPy array."""
+    if is_tensor(given) and given.is_floating_point():  # NumPy has no bfloat16
+        raise InputError(f"{name} must hold integers, not {given.dtype}")
+    try:
+        array = as_cupy(given) if is_on_card(given) else np.asarray(given)
+    except ValueError as error:
+        raise InputError(f"{name} has rows of unequal length; pad them") from error
+    if array.dtype.kind not in "iu":
+        if array.size:
+            raise InputError(f"{name} must hold integers, not {array.dtype}")
+        array = np.zeros(array.shape, np.int64)  # an empty list has no type of its own
+    if not array.dtype.isnative:
+        array = array.astype(array.dtype.newbyteorder("="))
+    if card:
+        return as_cupy(array)
+    return array if isinstance(array, np.ndarray) else array.get()
+
+
+def _tokens(name: str, given: Array, card: bool) -> Array:
+    array = _integers(name, given, card)
+    if array.shape == (0,):
+        return array.reshape(0, 0)
+    if array.ndim != 2:
+        raise InputError(f"{name} must have the shape (rows, width), not {array.shape}")
+    return array
+
+
+def _of_one_type(first: Array, second: Array) -> tuple[Array, Array]:
+    if first.dtype == second.dtype:
+        return first, second
+    common = np.promote_types(first.dtype, second.dtype)
+    if common.kind == "f":  # uint64 beside a signed type
+        unsigned, signed = (first, second) if first.dtype.kind == "u" else (second, first)
+        needs_top_bit = bool((as_signed(unsigned) < 0).any())
+        if needs_top_bit and bool((signed < 0).any()):
+            raise InputError(
+                "no integer type holds both negative tokens and tokens of 2**63 or more"
+            )
+        common = np.dtype(np.uint64 if needs_top_bit else np.int64)
+    return first.astype(common, copy=False), second.astype(common, copy=False)
+
+
+def _token_list(name: str, given: Any) -> list[int]:
+    if given is None:
+        return []
+    values = given.tolist() if hasattr(given, "tolist") else given
+    listed = list(values) if isinstance(values, Iterable) else [values]
+    for value in listed:
+        if isinstance(value, bool) or not isinstance(value, int | np.integer):
+            raise InputError(f"{name} must hold integers, not {value!r}")
+    return sorted(set(map(int, listed)))
+
+
+def _as_tokens(values: list[int], dtype: np.dtype) -> np.ndarray:
+    """Those of `values` that a token of this type can equal."""
+    bounds = np.iinfo(dtype)
+    return as_signed(np.array([v for v in values if bounds.min <= v <= bounds.max], dtype))
+
+
+def _spans(batches: dict[str, tuple[Array, Array | None]], card: bool) -> list[Spans]:
+    """Checked spans for each (tokens, lengths); the keys name the lengths in messages."""
+    checked = {}
+    for name, (tokens, given) in batches.items():
+        rows, width = tokens.shape
+        lengths = _integers(name, np.full(rows, width) if given is None else given, card)
+        if lengths.shape != (rows,):
+            raise InputError(f"{name} must have the shape {(rows,)}, not {lengths.shape}")
+        checked[name] = tokens, lengths
+    if not card:
+        return [_host_spans(name, *batch) for name, batch in checked.items()]
+
+    from pairmill.kernels.edits import on_card
+
+    sides = on_card.padded_spans(list(checked.values()), MAX_LENGTH)
+    for side, (name, (tokens, lengths)) in zip(sides, checked.items(), strict=True):
+        if side.longest > min(tokens.shape[1], MAX_LENGTH):
+            _check_lengths(name, lengths.get(), tokens.shape[1])
+    return sides
+
+
+def _host_spans(name: str, tokens: np.ndarray, lengths: np.ndarray) -> Spans:
+    rows, width = tokens.shape
+    _check_lengths(name, lengths, width)
+    values, starts = as_signed(np.ascontiguousarray(tokens)), np.arange(rows) * width
+    return Spans(values, starts, lengths.astype(np.int32), int(lengths.max(initial=0)))
+
+
+def _check_lengths(name: str, lengths: np.ndarray, width: int) -> None:
+    for row in np.flatnonzero((lengths < 0) | (lengths > min(width, MAX_LENGTH)))[:1]:
+        length = int(lengths[row])
+        if 0 <= length <= width:
+            raise InputError(f"row {row} has {length:,} tokens; the limit is {MAX_LENGTH:,}")
+        raise InputError(f"{name}[{row}] is {length}, outside 0 to the array's width of {width}")
