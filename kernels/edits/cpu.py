@@ -162,18 +162,7 @@ def _fill(
             rows = queries.values[queries.starts[query] :][: queries.lengths[query]]
             for target, start in enumerate(targets.starts):
                 columns = targets.values[start : start + targets.lengths[target]]
-                out[target, places[query]] = _distance(rows, columns, masks)
-
-
-@compiled
-def _distance(rows: np.ndarray, columns: np.ndarray, masks: np.ndarray) -> int:
-    border, moves = np.ones(len(columns), np.uint8), np.empty((len(columns), 2), np.uint64)
-    for first in range(0, len(rows), STRIPE):
-        traceback.sweep_kaldi(rows[first : first + STRIPE], columns, border, masks, moves)
-    distance = len(rows)
-    for step in border:
-        distance += int(step == 1) - int(step == 2)
-    return distance
+                out[target, places[query]] = traceback.distance(rows, columns, masks)
 
 
 @compiled

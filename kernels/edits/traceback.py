@@ -2,7 +2,7 @@
 
 The reference is cut into stripes of 64 rows. Sweeping a stripe turns the border above it (one byte
 a column: the step from the column before) into the border below it, and leaves two bits a cell:
-whether the best step into it is an insertion, and whether it is a deletion. Only some borders are
+whether the best step into it is an insertion, and if not, a deletion. Only some borders are
 kept; the traceback sweeps the stripes again, last to first, one at a time.
 """
 
@@ -20,17 +20,19 @@ ZERO, ONE, TOP = np.uint64(0), np.uint64(1), np.uint64(STRIPE - 1)
 
 
 @compiled
-def advance(equal: int, up: int, down: int, rose: int, fell: int) -> tuple[int, int, int, int]:
+def advance(
+    equal: np.uint64, up: np.uint64, down: np.uint64, rose: np.uint64, fell: np.uint64
+) -> tuple[np.uint64, np.uint64, np.uint64, np.uint64]:
     """Myers's step for one word; distances.cu explains the names. Gives up, down, rises, falls."""
     level = (((equal & up) + up + fell) ^ up) | equal
     rises, falls = down | ~(level | up), up & level
-    rises_above, reached = rises << ONE | rose, equal | down  # type: ignore[operator]
-    up = falls << ONE | fell | ~(reached | rises_above)  # type: ignore[operator, assignment]
-    return up, rises_above & reached, rises, falls  # type: ignore[return-value]
+    rises_above, reached = rises << ONE | rose, equal | down
+    up = falls << ONE | fell | ~(reached | rises_above)
+    return up, rises_above & reached, rises, falls
 
 
 @compiled
-def sweep_kaldi(
+def _sweep_kaldi(
     rows: np.ndarray, columns: np.ndarray, border: np.ndarray, masks: np.ndarray, moves: np.ndarray
 ) -> None:
     """Bit-parallel. A border holds 1 for a rise and 2 for a fall. `masks` is and stays zeros."""
@@ -49,23 +51,22 @@ def sweep_kaldi(
 
 @compiled
 def _sweep_sclite(
-    rows: np.ndarray, columns: np.ndarray, border: np.ndarray, moves: np.ndarray, traced: bool
+    rows: np.ndarray, columns: np.ndarray, border: np.ndarray, moves: np.ndarray
 ) -> None:
     """Cell by cell, in the scores of `Costs`. A border holds the gain in score."""
     scores = np.zeros(len(rows), np.int64)
     top = 0
     for column in range(len(columns)):
         corner, top, before = top, top + border[column], scores[-1]
-        above, token, insertions, deletions = top, columns[column], ZERO, ZERO
+        above, token, insertions, gaps = top, columns[column], ZERO, ZERO
         for row in range(len(rows)):
             left, diagonal = scores[row], corner + (3 if rows[row] == token else 1)
             corner, above = left, max(max(left, diagonal), above)
             scores[row] = above
-            if traced:
-                insertions |= np.uint64(above == left and above != diagonal) << np.uint64(row)
-                deletions |= np.uint64(above != diagonal) << np.uint64(row)
+            insertions |= np.uint64(above == left) << np.uint64(row)
+            gaps |= np.uint64(above != diagonal) << np.uint64(row)
         border[column] = above - before
-        moves[column, 0], moves[column, 1] = insertions, deletions
+        moves[column, 0], moves[column, 1] = insertions & gaps, gaps
 
 
 @compiled
@@ -76,12 +77,49 @@ def _sweep(
     masks: np.ndarray,
     moves: np.ndarray,
     sclite: bool,
-    traced: bool,
 ) -> None:
-    if sclite:
-        _sweep_sclite(rows, columns, border, moves, traced)
-    else:
-        sweep_kaldi(rows, columns, border, masks, moves)
+    """Through any number of stripes; `moves` ends as the last one's."""
+    for first in range(0, len(rows), STRIPE):
+        if sclite:
+            _sweep_sclite(rows[first : first + STRIPE], columns, border, moves)
+        else:
+            _sweep_kaldi(rows[first : first + STRIPE], columns, border, masks, moves)
+
+
+@compiled
+def _fill_borders(
+    borders: np.ndarray,
+    count: int,
+    height: int,
+    rows: np.ndarray,
+    columns: np.ndarray,
+    masks: np.ndarray,
+    moves: np.ndarray,
+    sclite: bool,
+) -> None:
+    """From `borders[0]`, the rest of the first `count`, each `height` rows below the last."""
+    for index in range(1, count):
+        _copy(borders[index - 1], borders[index])
+        part = rows[(index - 1) * height : index * height]
+        _sweep(part, columns, borders[index], masks, moves, sclite)
+
+
+@compiled
+def _copy(source: np.ndarray, target: np.ndarray) -> None:
+    for i in range(len(source)):  # assigning to a slice would take seconds to compile
+        target[i] = source[i]
+
+
+@compiled
+def distance(rows: np.ndarray, columns: np.ndarray, masks: np.ndarray) -> int:
+    """The Levenshtein distance, which needs no traceback."""
+    border, moves = np.ones(len(columns), np.uint8), np.empty((len(columns), 2), np.uint64)
+    for first in range(0, len(rows), STRIPE):
+        _sweep_kaldi(rows[first : first + STRIPE], columns, border, masks, moves)
+    total = len(rows)
+    for step in border:
+        total += int(step == 1) - int(step == 2)
+    return total
 
 
 @compiled
@@ -99,24 +137,18 @@ def trace(
     recent = np.empty((span, column), np.uint8)  # above each stripe of the span being traced
     moves = np.empty((column, 2), np.uint64)
 
-    kept[0] = 0 if sclite else 1
-    for block in range(1, len(kept)):
-        kept[block] = kept[block - 1]
-        for stripe in range((block - 1) * span, block * span):
-            rows = reference[stripe * STRIPE : (stripe + 1) * STRIPE]
-            _sweep(rows, hypothesis, kept[block], masks, moves, sclite, False)
+    for i in range(column):
+        kept[0, i] = 0 if sclite else 1
+    _fill_borders(kept, len(kept), span * STRIPE, reference, hypothesis, masks, moves, sclite)
 
     while row and column:
         stripe, columns = (row - 1) // STRIPE, hypothesis[:column]
-        if row == len(reference) or stripe % span == span - 1:
-            recent[0] = kept[stripe // span]
-            for above in range(stripe - stripe % span, stripe):
-                border = recent[above % span + 1]
-                border[:] = recent[above % span]
-                rows = reference[above * STRIPE : (above + 1) * STRIPE]
-                _sweep(rows, columns, border, masks, moves, sclite, False)
-        first = stripe * STRIPE
-        _sweep(reference[first:row], columns, recent[stripe % span], masks, moves, sclite, True)
+        first, place = stripe * STRIPE, stripe % span
+        if row == len(reference) or place == span - 1:
+            _copy(kept[stripe // span], recent[0])
+            rows = reference[first - place * STRIPE :]
+            _fill_borders(recent, place + 1, STRIPE, rows, columns, masks, moves, sclite)
+        _sweep(reference[first:row], columns, recent[place], masks, moves, sclite)
         while row > first and column:
             bit = ONE << np.uint64(row - 1 - first)
             if moves[column - 1, 0] & bit:

@@ -95,9 +95,9 @@ def test_giant_sequences_and_counts(xp, costs):
     length = 100_000 if xp is not np or costs == "kaldi" else 9_000
     reference = np.arange(length)
     hypothesis = np.where(reference % 5 < 2, -1, reference)  # substitutions, two in five
-    hypothesis = np.concatenate([hypothesis[: -length // 10], [length - 1] + [-2] * 7])
+    hypothesis = np.concatenate([hypothesis[length // 10 :], [-2] * 7])
     found = operations(xp, [reference], [hypothesis], costs=costs)
-    assert found == [[7, length // 10 - 1, length * 9 // 25, length]]
+    assert found == [[7, length // 10, length * 9 // 25, length]]
 
 
 @pytest.mark.parametrize("length", [2**14 - 1, 2**14])

@@ -1,4 +1,4 @@
-"""The domain's jobs: counts for listed pairs, risks within n-best lists, and all pairs of strings."""
+"""The jobs: counts for listed pairs, risks within n-best lists, and all pairs of strings."""
 
 import math
 from collections.abc import Sequence

@@ -134,7 +134,8 @@ def _collect(file: TextFile, format: str, records: Iterable[Record], advice: str
 
 def _kaldi_records(file: TextFile, tabbed: bool, detected: bool) -> Iterator[Record]:
     for number, line in file.records:
-        if tabbed and "\t" in line:
+        before, tab, _ = line.partition("\t")
+        if tab and (tabbed or len(before.split()) == 1):
             id, *fields = _split_at_tabs(line)
             filled = [field for field in fields if field.strip()]
             if detected and len(filled) > 1 and any(" " in field.strip() for field in filled):

@@ -27,7 +27,8 @@ class Summary:
             _rate_line(label, result),
             f"%SER {_percent(result.sentence_error_rate)} "
             f"[ {result.wrong_utterances} / {result.utterances} ]",
-            f"Scored {result.utterances} sentences, {result.missing_hypotheses} not present in hyp.",
+            f"Scored {result.utterances} sentences, "
+            f"{result.missing_hypotheses} not present in hyp.",
         ]
         if self.interval:
             lines.append(f"{level} [ {', '.join(map(_percent, self.interval))} ]")
