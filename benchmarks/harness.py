@@ -4,6 +4,7 @@ import os
 import statistics
 import sys
 import time
+import tracemalloc
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from pathlib import Path
@@ -46,6 +47,23 @@ def _drain_card() -> None:
     cupy = sys.modules.get("cupy")
     if cupy is not None and cupy.cuda.is_available():
         cupy.cuda.Device().synchronize()
+
+
+def peak_bytes(call: Callable[[], object], device: str) -> int:
+    """The most that `call` holds at once: of CuPy's pool, or of Python's and NumPy's memory."""
+    if device == "gpu":
+        import cupy
+
+        pool = cupy.cuda.MemoryPool()
+        with cupy.cuda.using_allocator(pool.malloc):
+            call()
+        return pool.total_bytes()
+    tracemalloc.start()
+    try:
+        call()
+        return tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
 
 
 def real_file(name: str) -> Path | None:
