@@ -14,6 +14,8 @@ def merge_best(
 
     Ties go to the lower index. NaN beats every number, as in `numpy.argmin` and `argmax`.
     """
+    if k == left[0].shape[1] == right[0].shape[1] == 1:
+        return _better(left, right, largest)
     values = np.concatenate([left[0], right[0]], axis=1)
     indices = np.concatenate([left[1], right[1]], axis=1)
     if values.dtype.kind == "f":
@@ -22,3 +24,13 @@ def merge_best(
     else:  # the complement reverses integers and booleans without overflow
         order = np.lexsort((indices, ~values if largest else values), axis=1)[:, :k]
     return np.take_along_axis(values, order, 1), np.take_along_axis(indices, order, 1)
+
+
+def _better(
+    left: tuple[np.ndarray, np.ndarray], right: tuple[np.ndarray, np.ndarray], largest: bool
+) -> tuple[np.ndarray, np.ndarray]:
+    """The same rule for one against one, where sorting each row would be most of the cost."""
+    best = (np.maximum if largest else np.minimum)(left[0], right[0])
+    left_ties, right_ties = ((side[0] == best) | np.isnan(side[0]) for side in (left, right))
+    keep = left_ties & ~(right_ties & (right[1] < left[1]))
+    return np.where(keep, left[0], right[0]), np.where(keep, left[1], right[1])
