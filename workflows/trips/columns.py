@@ -8,7 +8,6 @@ import unicodedata
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import reduce
-from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -20,7 +19,7 @@ import pyarrow.csv
 import pyarrow.parquet
 
 from pairmill.pipeline.errors import InputError, first_few
-from pairmill.workflows.reading import STDIN, PathLike, decode, name_of, read_chunks
+from pairmill.workflows.reading import STDIN, PathLike, name_of, read_text
 
 MOST_ROWS = 20_000_000
 MOST_TEXT_BYTES = 2**31 - 1
@@ -145,10 +144,11 @@ def _from_parquet(path: PathLike, wanted: Synonyms) -> Columns:
 
 def _from_text(path: PathLike, wanted: Synonyms) -> Columns:
     name = name_of(path)
-    text = io.StringIO(_bounded_text(path), newline="\n")
-    line, delimiter, header = _find_header(text, wanted, name)
+    text = read_text(path, MOST_TEXT_BYTES)
+    line, delimiter, header = _find_header(text.split("\n", MOST_TITLE_LINES), wanted, name)
     positions = _locate(header, wanted, f"{name}, line {line}")
-    body = text.read()
+    body = "".join(text.split("\n", line)[line:])
+    _check_rows(body.count("\n"), name)
     fields, lines = _split_regular(body, delimiter, len(header)) or _split_any(
         body, delimiter, len(header), lambda number: f"{name}, line {line + number}"
     )
@@ -158,27 +158,12 @@ def _from_text(path: PathLike, wanted: Synonyms) -> Columns:
     return Columns(name, arrays, line + lines[filled.to_numpy()])
 
 
-def _bounded_text(path: PathLike) -> str:
-    name, text, lines = name_of(path), bytearray(), 0
-    size = Path(path).stat().st_size if os.path.isfile(path) else 0  # noqa: PTH113 (never raises)
-    for chunk in read_chunks(path):
-        if max(size, len(text) + len(chunk)) > MOST_TEXT_BYTES:
-            raise InputError(f"{name} is over the limit of {MOST_TEXT_BYTES:,} bytes of text")
-        if (position := chunk.find(b"\0")) >= 0:
-            line = lines + chunk.count(b"\n", 0, position) + 1
-            raise InputError(f"{name}, line {line}: binary data; save the table as CSV or Parquet")
-        text += chunk
-        if (lines := lines + chunk.count(b"\n")) > MOST_ROWS + MOST_TITLE_LINES:
-            raise InputError(f"{name} is over the limit of {MOST_ROWS:,} rows")
-    return decode(bytes(text))
-
-
-def _find_header(text: io.StringIO, wanted: Synonyms, name: str) -> tuple[int, str, list[str]]:
+def _find_header(lines: list[str], wanted: Synonyms, name: str) -> tuple[int, str, list[str]]:
     """The first line that names every column, or else the one that comes nearest."""
     nearest, best_fit = None, (0, 0)
-    for number, line in enumerate(islice(text, MOST_TITLE_LINES), 1):
+    for number, line in enumerate(lines[:MOST_TITLE_LINES], 1):
         for delimiter in DELIMITERS if line.strip() else "":
-            cells = [line[:MOST_HEADER_LENGTH].rstrip("\n")]
+            cells = [line[:MOST_HEADER_LENGTH]]
             names = next(csv.reader(cells, delimiter=delimiter, skipinitialspace=True))
             fit = len(match_columns(names, wanted)), min(len(names), len(wanted))
             if fit[0] == len(wanted):

@@ -1,0 +1,76 @@
+"""R1: argmax of 1 GiB, beside the card's copy rate and CuPy, or beside NumPy on a CPU."""
+
+import math
+import sys
+from collections.abc import Iterator
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from benchmarks.harness import Measurement, median_seconds, peak_bytes, report
+from pairmill import extrema
+
+TYPES = ("float32", "float64", "int8", "int16", "int32", "int64")
+SIZES = {"gpu": 2**30, "cpu": 2**28}
+REPEATS = {"gpu": 15, "cpu": 3}
+
+
+def _library(device: str) -> Any:
+    if device == "cpu":
+        return np
+    import cupy
+
+    return cupy
+
+
+def _random(xp: Any, size: int, dtype: str) -> Any:
+    rng = xp.random.default_rng(0)
+    if np.dtype(dtype).kind == "f":
+        return rng.random(size // np.dtype(dtype).itemsize, dtype=dtype)
+    return rng.integers(0, 2**32, size // 4, dtype=np.uint32).view(dtype)
+
+
+def _compare(workload: str, note: str, array: Any, axis: int | None, device: str) -> Measurement:
+    ours = partial(extrema.argmax, array, axis, device=device)
+    assert (ours() == array.argmax(axis)).all()
+    seconds = median_seconds(ours, REPEATS[device])
+    peer_seconds = median_seconds(partial(array.argmax, axis), 3 if device == "gpu" else 1)
+    gigabytes, peer = array.nbytes / 1e9, "CuPy" if device == "gpu" else "NumPy"
+    description = f"{array.nbytes / 2**30:.3g} GiB of {array.dtype}, {note}"
+    rate, peer_rate = gigabytes / seconds, gigabytes / peer_seconds
+    return Measurement(workload, description, device, seconds, rate, "GB/s", peer, peer_rate)
+
+
+def measure(device: str) -> Iterator[Measurement]:
+    xp = _library(device)
+    source = _random(xp, SIZES[device], "int8")
+    seconds = median_seconds(partial(xp.copyto, xp.empty_like(source), source), REPEATS[device])
+    rate = 2 * source.nbytes / seconds / 1e9
+    yield Measurement("R1 copy", "the yardstick: reads plus writes", device, seconds, rate, "GB/s")
+    for dtype in TYPES:
+        array = _random(xp, SIZES[device], dtype)
+        yield _compare(f"R1 {dtype}", "resident", array, None, device)
+        if dtype in ("float32", "int8"):
+            side = math.isqrt(array.size)
+            square = array[: side * side].reshape(side, side)
+            for axis in (0, 1):
+                yield _compare(f"R1 {dtype} axis {axis}", "square", square, axis, device)
+
+
+def tenfold(device: str) -> Iterator[Measurement]:
+    xp = _library(device)
+    array = xp.tile(_random(xp, SIZES[device], "float32"), 10)
+    array[-12345] = 2
+    search = partial(extrema.argmax, array, device=device)
+    peak = peak_bytes(search, device)
+    assert search() == array.size - 12345
+    seconds = median_seconds(search)
+    size = f"{array.nbytes / 2**30:.3g} GiB of float32, peak {peak / 1e6:.2f} MB beyond the input"
+    yield Measurement("R1 ×10", size, device, seconds, array.nbytes / seconds / 1e9, "GB/s")
+
+
+if __name__ == "__main__":
+    chosen = sys.argv[1] if len(sys.argv) > 1 else "cpu"
+    report(measure(chosen))
+    report(tenfold(chosen))
