@@ -1,0 +1,215 @@
+"""Exact top-10 neighbours, beside a sparse product with top-k in PyTorch, CuPy or sparse_dot_topn.
+
+On a GPU the matrix is on the card already. Times include checking it and building the index.
+"""
+
+import sys
+from collections.abc import Callable, Iterator
+from functools import partial
+from importlib.util import find_spec
+from typing import Any
+
+import numpy as np
+import scipy.sparse
+from scipy.spatial.distance import cdist
+from sklearn.feature_extraction.text import TfidfTransformer
+from sklearn.preprocessing import normalize
+
+from benchmarks.harness import Measurement, median_seconds, peak_bytes, real_file, report
+from pairmill import sparse
+from pairmill.kernels.sparse.metrics import METRICS
+from pairmill.workflows.sparse.matrices import to_host
+
+K = 10
+PEER_BLOCK = 4096  # queries in one product
+CHECKED_QUERIES = 4
+# Rows, columns and entries in a row, for stand-ins.
+SHAPES = {
+    "names_trigram_counts": (86_877, 24_610, 27),
+    "clinc_tfidf": (23_700, 7_233, 8),
+    "ratings": (16_554, 10_506, 6),
+}
+
+
+def words(height: int, width: int, length: int) -> scipy.sparse.csr_array:
+    """Counts whose columns are about as unevenly used as words are."""
+    random = np.random.default_rng(0)
+    ranks = (30 * (width / 30 + 1) ** random.random(height * length) - 30).astype(np.int64)
+    places = np.arange(height).repeat(length), ranks * 1_000_003 % width
+    return scipy.sparse.csr_array((np.ones(len(ranks), np.float32), places), (height, width))
+
+
+def load(name: str) -> tuple[scipy.sparse.csr_array, str]:
+    path = real_file(f"sparse/{name}.npz")
+    matrix = scipy.sparse.load_npz(path) if path else words(*SHAPES[name])
+    if name.endswith("counts"):
+        matrix = TfidfTransformer().fit_transform(matrix)
+    return tidy(matrix), name if path else f"a stand-in for {name}"
+
+
+def uniform(height: int, width: int, density: float) -> scipy.sparse.csr_array:
+    values = np.random.default_rng(0).random((height, width), np.float32)
+    return tidy(np.where(values < density, values, 0))
+
+
+def tidy(matrix: Any) -> scipy.sparse.csr_array:
+    matrix = scipy.sparse.csr_array(matrix, dtype=np.float32)
+    matrix.sum_duplicates()
+    matrix.eliminate_zeros()
+    matrix.indices, matrix.indptr = matrix.indices.astype("i4"), matrix.indptr.astype("i4")
+    return matrix
+
+
+def true_distances(x: scipy.sparse.csr_array, row: int, metric: str) -> np.ndarray:
+    """From one row to all, by SciPy in float64."""
+    x, width = x.astype(np.float64), x.shape[1]
+    if metric in ("jaccard", "dice", "russellrao"):
+        x.data[:] = 1
+    elif metric == "hellinger":
+        x = normalize(x, "l1").sqrt()
+    ours, theirs = x[[row]].data, x[:, x[[row]].indices].toarray()
+    dots, squares, sums = theirs @ ours, (x * x).sum(axis=1), x.sum(axis=1)
+    spreads, both = squares - sums**2 / width, squares + squares[row]
+    formulas = {
+        "inner_product": lambda: dots,
+        "sqeuclidean": lambda: both - 2 * dots,
+        "euclidean": lambda: np.sqrt(np.abs(both - 2 * dots)),
+        "manhattan": lambda: cdist([ours], theirs, "cityblock")[0] + sums - theirs.sum(axis=1),
+        "cosine": lambda: 1 - dots / np.sqrt(squares * squares[row]),
+        "correlation": lambda: (
+            1 - (dots - sums * sums[row] / width) / np.sqrt(spreads * spreads[row])
+        ),
+        "hellinger": lambda: np.sqrt(np.abs(1 - dots)),
+        "jaccard": lambda: 1 - dots / (both - dots),
+        "dice": lambda: 1 - 2 * dots / both,
+        "russellrao": lambda: 1 - dots / width,
+    }
+    with np.errstate(invalid="ignore"):
+        return np.nan_to_num(formulas[metric](), nan=1)
+
+
+def checked_seconds(
+    x: scipy.sparse.csr_array, metric: str, device: str, repeats: int = 5, **options: Any
+) -> float:
+    given = upload(x) if device == "gpu" and not options else x
+
+    def search() -> tuple[Any, Any]:
+        return sparse.kneighbors(given, k=K, metric=metric, device=device, quiet=True, **options)
+
+    found, indices = map(to_host, search())
+    sign, filled = METRICS[metric].sign, np.flatnonzero(np.diff(x.indptr))
+    for row in np.random.default_rng(0).choice(filled, CHECKED_QUERIES if repeats > 1 else 1):
+        want = true_distances(x, row, metric)
+        best = sign * np.sort(sign * np.delete(want, row))[:K]
+        np.testing.assert_allclose([found[row]] * 2, [want[indices[row]], best], 1e-4, 1e-6)
+    return median_seconds(search, repeats, warm_up=False)
+
+
+def upload(x: scipy.sparse.csr_array) -> Any:
+    import cupyx.scipy.sparse
+
+    return cupyx.scipy.sparse.csr_matrix(x)
+
+
+def pytorch_search(x: scipy.sparse.csr_array) -> Callable[[], object]:
+    import torch
+
+    unit = normalize(x)
+    arrays = [torch.as_tensor(a, device="cuda") for a in (unit.indptr, unit.indices, unit.data)]
+    targets = torch.sparse_csr_tensor(*arrays, x.shape)
+    blocks = [
+        torch.sparse_csr_tensor(part.indptr, part.indices, part.data, part.shape, device="cuda")
+        for part in (unit[start : start + PEER_BLOCK] for start in range(0, x.shape[0], PEER_BLOCK))
+    ]
+    return lambda: [(targets @ block.to_dense().T).topk(K, dim=0) for block in blocks]
+
+
+def cupy_search(x: scipy.sparse.csr_array) -> Callable[[], object]:
+    """With PyTorch's top-k where there is one, since CuPy's sorts the whole row."""
+    import cupy
+
+    targets = upload(normalize(x))
+    blocks = [targets[start : start + PEER_BLOCK] for start in range(0, x.shape[0], PEER_BLOCK)]
+
+    def best(products: Any) -> Any:
+        if find_spec("torch"):
+            import torch
+
+            return torch.from_dlpack(products).topk(K, dim=1)
+        return cupy.argpartition(-products, K, axis=1)[:, :K].copy()
+
+    return lambda: [best((targets @ block.toarray().T).T) for block in blocks]
+
+
+def topn_search(x: scipy.sparse.csr_array) -> Callable[[], object]:
+    from sparse_dot_topn import sp_matmul_topn
+
+    from pairmill.kernels.cores import core_count
+
+    unit = scipy.sparse.csr_matrix(normalize(x))
+    targets = unit.T.tocsr()
+    return lambda: sp_matmul_topn(unit, targets, top_n=K, sort=True, n_threads=core_count())
+
+
+PEERS = {
+    "torch": ("PyTorch SpMM + topk", pytorch_search),
+    "cupy": ("CuPy SpMM + topk", cupy_search),
+    "sparse_dot_topn": ("sparse_dot_topn", topn_search),
+}
+
+
+def peer_figure(x: scipy.sparse.csr_array, package: str, device: str) -> dict[str, Any]:
+    package = package if device == "gpu" else "sparse_dot_topn"
+    if not find_spec(package):
+        return {}
+    name, prepare = PEERS[package]
+    seconds = median_seconds(prepare(x), 1, warm_up=device == "gpu")
+    return {"peer": name, "peer_value": x.shape[0] ** 2 / seconds / 1e9}
+
+
+def rate(
+    workload: str, about: str, x: Any, device: str, seconds: float, peer: dict[str, Any]
+) -> Measurement:
+    speed = x.shape[0] ** 2 / seconds / 1e9
+    return Measurement(workload, about, device, seconds, speed, "G pairs/s", **peer)
+
+
+def measure(device: str) -> Iterator[Measurement]:
+    repeats = 5 if device == "gpu" else 1
+    names, about = load("names_trigram_counts")
+    peer = peer_figure(names, "torch", device)
+    for metric in sorted(METRICS, key="cosine".__ne__) if device == "gpu" else ["cosine"]:
+        seconds = checked_seconds(names, metric, device, repeats)
+        workload = "S1" if metric == "cosine" else f"S1 {metric}"
+        yield rate(workload, f"top-{K} {metric}, {about}", names, device, seconds, peer)
+
+    height = 20_000 if device == "gpu" else 5_000
+    others = {"S2": load("clinc_tfidf"), "S ratings": load("ratings")} | {
+        f"S {density:.0%} dense": (uniform(height, 1000, density), f"random {height:,} × 1,000")
+        for density in (0.1, 0.5)
+    }
+    for workload, (x, about) in others.items():
+        seconds, peer = (
+            checked_seconds(x, "cosine", device, repeats),
+            peer_figure(x, "cupy", device),
+        )
+        yield rate(workload, f"top-{K} cosine, {about}", x, device, seconds, peer)
+
+
+def tenfold(device: str) -> Iterator[Measurement]:
+    """Hashed features from the host, under a budget that the targets do not fit."""
+    height = 10**6 if device == "gpu" else 200_000
+    x = tidy(words(height, 2**24, 27))
+    for budget in ("8GB", "200MB"):
+        seconds = checked_seconds(x, "cosine", device, 1, memory=budget)
+        options: Any = {"device": device, "memory": budget, "quiet": True}
+        search = partial(sparse.kneighbors, x, k=K, metric="cosine", **options)
+        peak = f"{peak_bytes(search, device) / 1e6:,.0f} MB"
+        about = f"random {height:,} × 2^24, budget {budget}, peak {peak}"
+        yield rate(f"S hashed, {budget}", about, x, device, seconds, {})
+
+
+if __name__ == "__main__":
+    chosen = sys.argv[1] if len(sys.argv) > 1 else "gpu"
+    report(measure(chosen))
+    report(tenfold(chosen))

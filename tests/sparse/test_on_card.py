@@ -1,0 +1,88 @@
+"""Matrices that are already on a card."""
+
+import numpy as np
+import pytest
+
+from pairmill import InputError, sparse
+from pairmill.workflows.sparse.request import Request
+from tests.sparse import oracle
+from tests.sparse.test_inputs import untidy
+
+pytestmark = pytest.mark.gpu
+
+
+@pytest.fixture
+def cupy():
+    return pytest.importorskip("cupy")
+
+
+@pytest.fixture
+def upload(cupy):
+    import cupyx.scipy.sparse
+
+    def upload(x):
+        arrays = tuple(map(cupy.asarray, (x.data, x.indices, x.indptr)))
+        return cupyx.scipy.sparse.csr_matrix(arrays, shape=x.shape)
+
+    return upload
+
+
+def test_results_are_made_and_left_on_the_card(cupy, upload, monkeypatch):
+    x = oracle.sample(70)
+    want = [sparse.pairwise_distances(x, device="gpu"), *sparse.kneighbors(x, device="gpu")]
+    graph = sparse.radius_neighbors(x, radius=3, device="gpu")
+    monkeypatch.delattr(Request, "tiles")
+    for given in (upload(x), cupy.asarray(x.toarray())):
+        got = [sparse.pairwise_distances(given, x), *sparse.kneighbors(given)]
+        for ours, theirs in zip(got, want, strict=True):
+            np.testing.assert_array_equal(ours.get(), theirs, strict=True)
+        found = sparse.radius_neighbors(given, radius=3)
+        for name in ("indptr", "indices", "data"):
+            np.testing.assert_array_equal(getattr(found, name).get(), getattr(graph, name))
+
+
+def test_what_exceeds_the_budget_goes_through_the_engine_and_comes_back(upload):
+    x = oracle.sample(200)
+    found = sparse.kneighbors(upload(x), memory="100kB")[1]
+    np.testing.assert_array_equal(found.get(), sparse.kneighbors(x, device="gpu")[1])
+    assert sparse.radius_neighbors(upload(x), radius=np.inf, memory="1MB").nnz == 200 * 199
+
+
+@pytest.mark.parametrize("repeats", [False, True])
+def test_untidy_matrices_are_tidied_but_not_changed(upload, repeats):
+    x = oracle.sample(30)
+    messy = untidy(x, repeats=repeats)
+    given = upload(messy)
+    got = sparse.pairwise_distances(given, metric="jaccard").get()
+    np.testing.assert_array_equal(got, sparse.pairwise_distances(x, metric="jaccard", device="gpu"))
+    np.testing.assert_array_equal(given.indices.get(), messy.indices)
+
+
+def test_other_formats(upload):
+    x = oracle.sample(30)
+    got = sparse.pairwise_distances(upload(x.T.tocsr()).T)
+    np.testing.assert_array_equal(got.get(), sparse.pairwise_distances(x, device="gpu"))
+
+
+@pytest.mark.parametrize(
+    ("array", "value", "message"),
+    [
+        ("data", np.nan, "row 2, column 2: the value is NaN"),
+        ("indices", 9, "row 2: index 9 is outside"),
+        ("indptr", 0, "row 1: indptr is broken"),
+    ],
+)
+def test_bad_input_names_the_row(upload, array, value, message):
+    x = upload(oracle.scipy.sparse.eye_array(4, format="csr"))
+    getattr(x, array)[2] = value
+    with pytest.raises(InputError, match=message):
+        sparse.kneighbors(x, k=1)
+
+
+def test_tensors_come_back_as_tensors():
+    torch = pytest.importorskip("torch")
+    x = oracle.sample(30)
+    with torch.cuda.stream(torch.cuda.Stream()):
+        found, indices = sparse.kneighbors(torch.tensor(x.toarray(), device="cuda"))
+        assert found.is_cuda
+        np.testing.assert_array_equal(indices.cpu(), sparse.kneighbors(x, device="gpu")[1])

@@ -1,0 +1,132 @@
+"""The public functions of `pairmill.sparse`."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
+from typing import Any, Unpack
+
+import numpy as np
+
+from pairmill.kernels.interop import as_cupy, like, on_card_of
+from pairmill.kernels.sparse.layouts import MOST_ENTRIES, Array, library_of
+from pairmill.pipeline.errors import InputError
+from pairmill.pipeline.options import RunOptions, check_options
+from pairmill.workflows.direct import local_workspace, stays_on_card
+from pairmill.workflows.reading import PathLike
+from pairmill.workflows.sparse.job import SCREENED, Reduction, reduce_in_place
+from pairmill.workflows.sparse.matrices import array_on_card
+from pairmill.workflows.sparse.request import Request
+from pairmill.workflows.writing import STDOUT
+
+
+def pairwise_distances(
+    X: Any,
+    Y: Any = None,
+    *,
+    metric: str = "euclidean",
+    dtype: Any = None,
+    out: PathLike | None = None,
+    **options: Unpack[RunOptions],
+) -> Any:
+    """The distance from every row of X to every row of Y, or of X.
+
+    X and Y are sparse or dense matrices, on the host or on a card. The result is float32 if both
+    are, otherwise float64, unless `dtype` says which. It is on a card if X or Y is.
+
+    With `out`, the distances are streamed to that `.npy` file and returned as a read-only map.
+    """
+    if out is not None and (not isinstance(out, str | os.PathLike) or out == STDOUT):
+        raise InputError("out must be the name of a .npy file")
+    with _asking(X, Y, metric, dtype, options) as (request, card):
+        if out is not None:
+            from pairmill.workflows.sparse.writers import write_matrix
+
+            write_matrix(request, out, options)
+            return np.load(out, mmap_mode="r")
+        result = _on_card(request, request.everything(), card, options)
+        return _beside(card, result["distances"] if result else request.matrix(options))
+
+
+def kneighbors(
+    X: Any,
+    Y: Any = None,
+    *,
+    k: int = 10,
+    metric: str = "euclidean",
+    dtype: Any = None,
+    **options: Unpack[RunOptions],
+) -> tuple[Any, Any]:
+    """The (distances, indices) of the k nearest rows of Y, for every row of X.
+
+    Nearest come first, and ties go to the lower index. For "inner_product", nearest means largest.
+    Without Y, the rows of X are searched, and each leaves out itself but not its duplicates.
+    Inputs and types are as for `pairwise_distances`.
+    """
+    with _asking(X, Y, metric, dtype, options) as (request, card):
+        nearest = request.nearest(k)
+        if result := _on_card(request, nearest, card, options):
+            distances, indices = result["distances"], result["indices"]
+        else:
+            distances, indices = request.neighbours(nearest, options)
+        return _beside(card, distances), _beside(card, indices)
+
+
+def radius_neighbors(
+    X: Any,
+    Y: Any = None,
+    *,
+    radius: float,
+    metric: str = "euclidean",
+    dtype: Any = None,
+    **options: Unpack[RunOptions],
+) -> Any:
+    """A CSR graph of the distances that are at most `radius`; for "inner_product", at least.
+
+    Each row lists its nearest first, and a distance of 0 is stored. Without Y, a row leaves out
+    itself. The graph is SciPy's, or cupyx's if X or Y is on a card.
+    """
+    with _asking(X, Y, metric, dtype, options) as (request, card):
+        within = request.within(radius)
+        if pairs := _on_card(request, within, card, options):
+            xp = library_of(pairs["rows"])
+            offsets = xp.searchsorted(pairs["rows"], xp.arange(request.x.height + 1))
+            arrays = pairs["distances"], pairs["indices"], offsets
+        else:
+            graph = request.graph(within, options)
+            if card is None:
+                return graph
+            arrays = graph.data, graph.indices, graph.indptr
+        import cupyx.scipy.sparse
+
+        return cupyx.scipy.sparse.csr_matrix(tuple(map(as_cupy, arrays)), shape=request.shape)
+
+
+@contextmanager
+def _asking(
+    x: Any, y: Any, metric: str, dtype: Any, options: RunOptions
+) -> Iterator[tuple[Request, Any]]:
+    """The request, and an input array that is on a card, if any; that card is then current."""
+    check_options(options)
+    arrays = [array for array in map(array_on_card, (x, y)) if array is not None]
+    if len({int(array.__dlpack_device__()[1]) for array in arrays}) > 1:
+        raise InputError("X and Y are on different cards")
+    with on_card_of(arrays[0]) if arrays else nullcontext():
+        yield Request.of(x, y, metric, dtype), arrays[0] if arrays else None
+
+
+def _on_card(
+    request: Request, reduction: Reduction, card: Any, options: RunOptions
+) -> dict[str, Array] | None:
+    """The result without leaving the inputs' card, or None if the engine must make it."""
+    too_large = len(request.y.csr.values) > MOST_ENTRIES
+    if card is None or not stays_on_card(options) or too_large or 0 in request.shape:
+        return None
+    workspace = local_workspace(options | RunOptions(device="gpu"), SCREENED)
+    try:
+        return reduce_in_place(reduction, request.x, request.y, workspace)
+    except MemoryError:
+        return None
+
+
+def _beside(card: Any, result: Array) -> Any:
+    return result if card is None else like(as_cupy(result), card)

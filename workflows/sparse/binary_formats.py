@@ -1,0 +1,142 @@
+"""NumPy's `.npy`, SciPy's `.npz`, and the HDF5 files of AnnData and Cell Ranger."""
+
+import io
+import math
+import tokenize
+import zipfile
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import IO, Any
+
+import numpy as np
+import scipy.sparse
+
+from pairmill.pipeline.errors import InputError
+from pairmill.workflows.reading import decode
+from pairmill.workflows.sparse.matrices import check_compressed, check_shape
+
+Names = list[str] | None
+
+# What NumPy, SciPy, zipfile and h5py raise for a damaged file.
+_DAMAGE = (
+    *(ValueError, TypeError, LookupError, AttributeError, ArithmeticError, SyntaxError),
+    *(OSError, EOFError, RuntimeError, zipfile.BadZipFile, zlib.error, tokenize.TokenError),
+)
+
+
+@contextmanager
+def _reading(name: str, kind: str) -> Iterator[None]:
+    try:
+        yield
+    except InputError:
+        raise
+    except _DAMAGE as error:
+        raise InputError(f"{name} is not a readable {kind} file: {error}") from error
+
+
+def parse_npy(file: IO[bytes], name: str) -> np.ndarray:
+    with _reading(name, ".npy"):
+        size = file.seek(0, io.SEEK_END)
+        file.seek(0)
+        return _read_array(file, size, name)
+
+
+def _read_array(file: IO[bytes], size: int, name: str) -> np.ndarray:
+    npy = np.lib.format
+    is_first_version = npy.read_magic(file) == (1, 0)
+    read_header = npy.read_array_header_1_0 if is_first_version else npy.read_array_header_2_0
+    shape, _, dtype = read_header(file)
+    if dtype.hasobject:
+        raise InputError(f"{name} holds pickled objects; save it with scipy.sparse.save_npz")
+    if math.prod(shape) * dtype.itemsize > size:  # NumPy would allocate it first
+        raise InputError(f"{name}: the file is too short to hold an array of shape {shape}")
+    file.seek(0)
+    return npy.read_array(file, allow_pickle=False)
+
+
+def parse_npz(file: IO[bytes], name: str) -> Any:
+    """Not `load_npz`, which neither checks the arrays nor says where they are broken."""
+    with _reading(name, ".npz"), zipfile.ZipFile(file) as archive:
+        arrays = {}
+        for member in archive.infolist():
+            if member.filename.endswith(".npy"):
+                with archive.open(member) as part:
+                    key = member.filename.removesuffix(".npy")
+                    arrays[key] = _read_array(part, member.file_size, name)
+        if len(arrays) == 1:
+            return arrays.popitem()[1]
+        if not {"format", "shape", "data"} <= arrays.keys():
+            held = ", ".join(arrays) or "no arrays"
+            raise InputError(f"{name} holds {held}, not a matrix from scipy.sparse.save_npz")
+        return _assemble(_text(arrays["format"].item()), arrays["shape"], arrays, name)
+
+
+def _assemble(layout: str, sizes: Any, arrays: Any, name: str) -> Any:
+    """A SciPy matrix from the arrays that it is saved as."""
+    if len(sizes) != 2:
+        raise InputError(f"{name} has {len(sizes)} dimensions; a matrix has two")
+    shape = height, width = int(sizes[0]), int(sizes[1])
+    check_shape(name, shape)
+    values = np.asarray(arrays["data"])
+    values = values.astype(
+        np.promote_types(values.dtype, np.float32)
+        if values.dtype == np.float16
+        else values.dtype.newbyteorder("="),
+        copy=False,
+    )
+    if layout == "coo":
+        rows, columns = arrays["coords"] if "coords" in arrays else (arrays["row"], arrays["col"])
+        return scipy.sparse.coo_array((values, (rows, columns)), shape)
+    if layout == "dia":
+        return scipy.sparse.dia_array((values, arrays["offsets"]), shape)
+    if layout not in ("csr", "csc", "bsr"):
+        raise InputError(f"{name}: {layout!r} is not one of SciPy's formats")
+    indices, offsets = np.asarray(arrays["indices"]), np.asarray(arrays["indptr"])
+    check_compressed(name, layout, (values, indices, offsets), (height, width))
+    return getattr(scipy.sparse, f"{layout}_array")((values, indices, offsets), shape)
+
+
+def parse_hdf5(file: IO[bytes], name: str) -> tuple[Any, Names, Names]:
+    """Cells × features, with the names of both. Of an `.h5ad`, `X` is read."""
+    try:
+        import h5py
+    except ImportError as error:
+        raise InputError(f"{name}: reading HDF5 needs pairmill[h5ad]") from error
+    with _reading(name, "HDF5"), h5py.File(file, "r") as root:
+        if "X" in root:
+            matrix = _anndata_matrix(root["X"], name)
+            return matrix, _anndata_names(root.get("obs")), _anndata_names(root.get("var"))
+        if "matrix/barcodes" in root:
+            group = root["matrix"]
+            matrix = _assemble("csc", group["shape"], group, name).T
+            return matrix, _texts(group["barcodes"]), _texts(group.get("features/id"))
+        raise InputError(f"{name} has neither AnnData's X nor Cell Ranger's matrix")
+
+
+def _anndata_matrix(node: Any, name: str) -> Any:
+    if hasattr(node, "shape"):
+        if node.ndim == 2:
+            check_shape(name, node.shape)
+        return node[()]
+    if "h5sparse_format" in node.attrs:  # before AnnData 0.7
+        layout, shape = node.attrs["h5sparse_format"], node.attrs["h5sparse_shape"]
+    else:
+        layout, shape = node.attrs["encoding-type"], node.attrs["shape"]
+    return _assemble(_text(layout).removesuffix("_matrix"), shape, node, name)
+
+
+def _anndata_names(frame: Any) -> Names:
+    if frame is None or "_index" not in frame.attrs:
+        return None
+    index = frame[_text(frame.attrs["_index"])]
+    # A nullable string array is a group.
+    return _texts(index if hasattr(index, "shape") else index.get("values"))
+
+
+def _texts(node: Any) -> Names:
+    return None if node is None else [_text(value) for value in node[()]]
+
+
+def _text(value: Any) -> str:
+    return decode(value) if isinstance(value, bytes) else str(value)

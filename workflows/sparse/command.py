@@ -1,0 +1,103 @@
+"""`pairmill knn` and `pairmill distances`."""
+
+import sys
+from collections.abc import Callable
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from pairmill.kernels.sparse.metrics import METRICS
+from pairmill.pipeline.options import RunOptions
+from pairmill.workflows.commands import job_options
+from pairmill.workflows.writing import STDOUT
+
+if TYPE_CHECKING:
+    from pairmill.workflows.sparse.request import Request
+    from pairmill.workflows.sparse.writers import Labels
+
+DEFAULT_K = 10
+FORMATS = """X and Y are SciPy .npz, NumPy .npy, Matrix Market, svmlight or .h5ad files, or 10x
+folders or .h5 files, whose cells become rows."""
+
+
+def matrix_options(command: Callable[..., Any]) -> Callable[..., Any]:
+    """Add the arguments of `_read`."""
+    for option in [
+        click.option("--transpose", is_flag=True, help="Compare columns instead of rows."),
+        click.option(
+            "--dtype",
+            type=click.Choice(["float32", "float64"], case_sensitive=False),
+            help="[default: float32 if the files are, else float64]",
+        ),
+        click.option(
+            "--metric",
+            type=click.Choice(list(METRICS), case_sensitive=False),
+            default="euclidean",
+            show_default=True,
+        ),
+        click.argument("y", required=False),
+        click.argument("x"),
+    ]:
+        command = option(command)
+    return command
+
+
+def _read(
+    x: str, y: str | None, metric: str, dtype: str | None, transpose: bool
+) -> tuple["Request", "Labels"]:
+    from pairmill.workflows.sparse.readers import read_matrices
+    from pairmill.workflows.sparse.request import Request
+
+    files = read_matrices([x] if y is None else [x, y], transpose=transpose)
+    first, last = files[0], files[-1]
+    second = None if y is None else last.matrix
+    request = Request.of(first.matrix, second, metric, dtype, (first.name, last.name))
+    return request, (first.row_names, last.row_names)
+
+
+@click.command(epilog=FORMATS)
+@matrix_options
+@click.option(
+    "-k", type=click.IntRange(min=1), help=f"Neighbours of a row.  [default: {DEFAULT_K}]"
+)
+@click.option("--radius", type=float, help="Instead of -k: all rows at most this far.")
+@job_options
+def knn(
+    k: int | None, radius: float | None, output: str | None, options: RunOptions, **inputs: Any
+) -> None:
+    """Find the nearest rows of Y for each row of X.
+
+    Without Y, searches X, and a row is not its own neighbour. Writes a table of query, neighbor
+    and distance, with rows counted from 0: TSV, or -o FILE.csv or .parquet. -o FILE.npz holds the
+    arrays `indices` and `distances`, or with --radius a SciPy CSR matrix.
+    """
+    if k is not None and radius is not None:
+        raise click.UsageError("give -k or --radius, not both")
+    if Path(output or "").suffix.lower() in (".npy", ".mtx", ".h5ad", ".h5"):
+        raise click.UsageError(f"cannot write {output}: choose .npz, .tsv, .csv or .parquet")
+    from pairmill.workflows.sparse.writers import write_neighbours
+
+    request, labels = _read(**inputs)
+    kept = request.nearest(k or DEFAULT_K) if radius is None else request.within(radius)
+    write_neighbours(request, kept, labels, output, options)
+
+
+@click.command(epilog=FORMATS)
+@matrix_options
+@job_options
+def distances(output: str | None, options: RunOptions, **inputs: Any) -> None:
+    """Write the distance from each row of X to each of Y.
+
+    Without Y, compares X with itself. The matrix is streamed as .npy, so it need not fit in memory.
+    """
+    if output in (None, STDOUT) and sys.stdout.isatty():
+        raise click.UsageError("the matrix is binary: give -o FILE.npy, or redirect it")
+    if Path(output or "").suffix.lower() not in ("", ".npy"):
+        raise click.UsageError(f"cannot write {output}: the matrix is written as .npy")
+    from pairmill.workflows.sparse.writers import write_matrix
+
+    write_matrix(_read(**inputs)[0], output, options)
+
+
+COMMANDS = [knn, distances]

@@ -1,0 +1,269 @@
+"""The sparse jobs: one for each reduction, over rows of X by rows of Y."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass
+from importlib import import_module
+from typing import Any, ClassVar
+
+import numpy as np
+
+from pairmill.kernels.cuda import ceil_div
+from pairmill.kernels.sparse.layouts import (
+    MOST_ENTRIES,
+    NO_OWN_ROW,
+    PANEL,
+    Array,
+    Csr,
+    Pairs,
+    Rows,
+    Targets,
+)
+from pairmill.kernels.sparse.metrics import METRICS
+from pairmill.kernels.topk import merge_best
+from pairmill.pipeline.dataset import Dataset
+from pairmill.pipeline.job import Job, Rates, Result, Tile
+from pairmill.pipeline.planning import grid, split_weighted
+from pairmill.pipeline.workspace import Device, Workspace
+from pairmill.workflows.sparse.matrices import Matrix, to_host
+
+# Rates a second, from which tiles are sized: sums screened, postings added, panel products.
+SCREENED = Rates(gpu=2e12, cpu=1e10)
+SCATTERED = Rates(gpu=5e11, cpu=6e9)
+MULTIPLIED = Rates(gpu=2e13, cpu=1e11)
+RETURNED_BYTES = Rates(gpu=2e9, cpu=2e9)
+SAMPLED_ENTRIES = 2**14  # of each side, to estimate how many columns a pair shares
+# The share of useful products above which multiplying the zeros as well beats an index.
+PANELS_FROM = {"gpu": 0.05, "cpu": 0.08}
+
+ROW_BYTES = 48  # on the device, for each prepared row
+INDEXING_BYTES = 80  # for each entry, at the peak of building an index
+QUERY_BYTES = 40  # for each entry of a query
+TILE_RESULT_BYTES = 2**27  # the client holds a window of tiles
+# One warp takes one query, so a tile with fewer leaves a card idle: the targets are cut instead.
+LEAST_QUERIES = {"gpu": 2**14, "cpu": 2**10}
+
+
+def back_end(device: Device) -> Any:
+    return import_module(f"pairmill.kernels.sparse.{device}")
+
+
+def density(matrix: Matrix) -> float:
+    """The share of its panels that would not be zeros."""
+    return len(matrix.csr.values) / max(1, ceil_div(matrix.height, PANEL) * PANEL * matrix.width)
+
+
+def uses_panels(device: Device, query_density: float, target_density: float) -> bool:
+    # On a CPU the queries stay sparse either way.
+    useful = target_density * (query_density if device == "gpu" else 1)
+    return useful >= PANELS_FROM[device]
+
+
+@dataclass(frozen=True)
+class Reduction(ABC):
+    """What is kept of the distances. Indices in results count from the whole matrices' start."""
+
+    metric: str
+    leaves_out_self: bool
+
+    @abstractmethod
+    def row_bytes(self, targets: int, itemsize: int) -> int:
+        """The size of one query's result, if it is known."""
+
+    @abstractmethod
+    def reduce(
+        self, kernels: Any, queries: Rows, targets: Targets, corner: tuple[int, int], scratch: int
+    ) -> dict[str, Array]:
+        """`corner` is the number of the first query and of the first target."""
+
+    @abstractmethod
+    def merge(self, left: Result, right: Result) -> Result: ...
+
+    def _own(self, corner: tuple[int, int]) -> int:
+        return corner[0] - corner[1] if self.leaves_out_self else NO_OWN_ROW
+
+
+@dataclass(frozen=True)
+class Everything(Reduction):
+    def row_bytes(self, targets: int, itemsize: int) -> int:
+        return targets * itemsize
+
+    def reduce(
+        self, kernels: Any, queries: Rows, targets: Targets, corner: tuple[int, int], scratch: int
+    ) -> dict[str, Array]:
+        return {"distances": kernels.distances(queries, targets, scratch=scratch)}
+
+    def merge(self, left: Result, right: Result) -> Result:
+        return {"distances": np.hstack([left["distances"], right["distances"]])}
+
+
+@dataclass(frozen=True)
+class Nearest(Reduction):
+    k: int
+
+    def row_bytes(self, targets: int, itemsize: int) -> int:
+        return self.k * (itemsize + 8)
+
+    def reduce(
+        self, kernels: Any, queries: Rows, targets: Targets, corner: tuple[int, int], scratch: int
+    ) -> dict[str, Array]:
+        # A query that meets itself here may be left one short: that place loses every merge.
+        k, own = min(self.k, targets.rows.height), self._own(corner)
+        distances, indices = kernels.nearest(queries, targets, k, own=own, scratch=scratch)
+        return {"distances": distances, "indices": indices + corner[1] if corner[1] else indices}
+
+    def merge(self, left: Result, right: Result) -> Result:
+        sides = [(side["distances"], side["indices"]) for side in (left, right)]
+        largest = METRICS[self.metric].largest_first
+        distances, indices = merge_best(sides[0], sides[1], self.k, largest=largest)
+        return {"distances": distances, "indices": indices}
+
+
+@dataclass(frozen=True)
+class Within(Reduction):
+    radius: float
+
+    def row_bytes(self, targets: int, itemsize: int) -> int:
+        return 0
+
+    def reduce(
+        self, kernels: Any, queries: Rows, targets: Targets, corner: tuple[int, int], scratch: int
+    ) -> dict[str, Array]:
+        limit, own = self._limit(queries.values.dtype), self._own(corner)
+        rows, indices, distances = kernels.within(queries, targets, limit, own=own, scratch=scratch)
+        rows, indices = rows.astype(np.int32) + corner[0], indices.astype(np.int32) + corner[1]
+        return Pairs(rows, indices, distances)._asdict()
+
+    def _limit(self, real: np.dtype) -> float:
+        """The lowest key outside the radius, never a subnormal: cards read those as 0."""
+        most, tiny = float(np.finfo(real).max), float(np.finfo(real).tiny)
+        key = min(max(METRICS[self.metric].sign * self.radius, -most), most / 2)
+        return tiny if abs(key) < tiny else float(np.nextafter(real.type(key), real.type(np.inf)))
+
+    def merge(self, left: Result, right: Result) -> Result:
+        pairs = Pairs(*(np.concatenate([left[name], right[name]]) for name in Pairs._fields))
+        return pairs.ranked(METRICS[self.metric])._asdict()
+
+
+def reduce_in_place(
+    reduction: Reduction, x: Matrix, y: Matrix, workspace: Workspace
+) -> dict[str, Array]:
+    """The whole job as one tile on the current card, where the result stays."""
+    if len(y.csr.values) * INDEXING_BYTES + len(x.csr.values) * QUERY_BYTES > workspace.memory:
+        raise MemoryError("the index exceeds the memory budget")
+    kernels, metric = back_end("gpu"), METRICS[reduction.metric]
+    rows = kernels.prepare(y.csr, metric, y.width)
+    panels = uses_panels("gpu", density(x), density(y))
+    targets = kernels.arrange(rows, metric, y.width, panels=panels)
+    queries = rows if x is y else kernels.prepare(x.csr, metric, x.width)
+    return reduction.reduce(kernels, queries, targets, (0, 0), workspace.scratch_bytes)
+
+
+@dataclass(frozen=True)
+class Comparison(Job):
+    """`queries` and `targets` hold the arrays of a `Csr`."""
+
+    name: ClassVar[str] = "sparse"
+    unit: ClassVar[str] = "pairs"
+
+    queries: Dataset
+    targets: Dataset
+    width: int
+    reduction: Reduction
+    densities: tuple[float, float]
+    shared_columns: float  # by a pair, on average
+
+    @classmethod
+    def of(cls, reduction: Reduction, x: Matrix, y: Matrix) -> "Comparison":
+        queries = Dataset(**x.csr._asdict())
+        targets = queries if y is x else Dataset(**y.csr._asdict())
+        return cls(queries, targets, x.width, reduction, (density(x), density(y)), _shared(x, y))
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return len(self.queries["offsets"]) - 1, len(self.targets["offsets"]) - 1
+
+    @property
+    def cost(self) -> float:
+        return float(self.shape[0] * self.shape[1])
+
+    @property
+    def rates(self) -> Rates:
+        returned = self._row_bytes(self.shape[1]) / max(1, self.shape[1])
+        seconds = [
+            1 / screened + min(self.shared_columns / scattered, self.width / multiplied)
+            for screened, scattered, multiplied in zip(SCREENED, SCATTERED, MULTIPLIED, strict=True)
+        ]
+        return Rates(
+            *(1 / (s + returned / r) for s, r in zip(seconds, RETURNED_BYTES, strict=True))
+        )
+
+    def _row_bytes(self, targets: int) -> int:
+        return self.reduction.row_bytes(targets, self.targets["values"].itemsize)
+
+    def plan(self, tile_cost: float, workspace: Workspace) -> Sequence[Tile]:
+        height, count = self.shape
+        if not (height and count):
+            return []
+        row_bytes = ROW_BYTES
+        if uses_panels(workspace.device, *self.densities):
+            row_bytes += self.width * self.targets["values"].itemsize
+
+        def split(side: Dataset, each: tuple[int, int], room: int, most: float) -> list[range]:
+            """Runs of at most `most` rows that fit `room`, at `each` bytes an entry and a row."""
+            weights = side["offsets"] * each[0] + np.arange(len(side["offsets"])) * each[1]
+            return split_weighted(weights, min(room, MOST_ENTRIES * each[0]), most)
+
+        most_targets = max(tile_cost / min(height, LEAST_QUERIES[workspace.device]), tile_cost**0.5)
+        room = workspace.cache_bytes
+        columns = split(self.targets, (INDEXING_BYTES, row_bytes), room, most_targets)
+
+        widest = max(map(len, columns))
+        most_queries = min(tile_cost / widest, TILE_RESULT_BYTES / max(1, self._row_bytes(count)))
+        each = QUERY_BYTES, row_bytes + self._row_bytes(widest)
+        even = height / np.ceil(height / max(1, int(most_queries)))
+        rows = split(self.queries, each, workspace.scratch_bytes // 2, np.ceil(even))
+        return grid(rows, columns, lambda r, c: len(r) * len(c))
+
+    def compute(self, tile: Tile, workspace: Workspace) -> Result:
+        kernels, metric = back_end(workspace.device), METRICS[self.reduction.metric]
+        panels = uses_panels(workspace.device, *self.densities)
+        part = _part(self.targets, tile.columns)
+
+        def arrange() -> Targets:
+            rows = kernels.prepare(part, metric, self.width)
+            return kernels.arrange(rows, metric, self.width, panels=panels)
+
+        key, peak = (tile.columns, metric, panels), len(part.values) * INDEXING_BYTES
+        targets = workspace.cached(self.targets, key, arrange, nbytes=peak)
+        if self.queries.token == self.targets.token and tile.rows == tile.columns:
+            queries = targets.rows
+        else:
+            queries = kernels.prepare(_part(self.queries, tile.rows), metric, self.width)
+        corner, scratch = (tile.rows.start, tile.columns.start), workspace.scratch_bytes // 2
+        result = self.reduction.reduce(kernels, queries, targets, corner, scratch)
+        return {name: to_host(array) for name, array in result.items()}
+
+    @property
+    def merges(self) -> bool:
+        return True
+
+    def merge(self, left: Result, right: Result) -> Result:
+        return self.reduction.merge(left, right)
+
+
+def _part(side: Dataset, rows: range) -> Csr:
+    offsets = side["offsets"][rows.start : rows.stop + 1]
+    entries = slice(offsets[0], offsets[-1])
+    return Csr(offsets - offsets[0], side["columns"][entries], side["values"][entries])
+
+
+def _shared(x: Matrix, y: Matrix) -> float:
+    """How many columns a pair of rows shares on average, from a sample of the entries."""
+    if not (len(x.csr.columns) and len(y.csr.columns)):
+        return 0.0
+    random = np.random.default_rng(0)
+    ours, theirs = (np.sort(random.choice(m.csr.columns, SAMPLED_ENTRIES)) for m in (x, y))
+    matches = (theirs.searchsorted(ours, "right") - theirs.searchsorted(ours)).sum()
+    lengths = len(x.csr.columns) / x.height * len(y.csr.columns) / y.height
+    return float(matches / SAMPLED_ENTRIES**2 * lengths)

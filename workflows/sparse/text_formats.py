@@ -1,0 +1,151 @@
+"""Matrix Market and svmlight text, with LF line ends. SciPy and scikit-learn do the parsing."""
+
+import bisect
+import inspect
+import io
+import re
+from collections.abc import Iterator
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.compute as pc
+import scipy.io
+import scipy.sparse
+
+from pairmill.pipeline.errors import InputError
+from pairmill.workflows.reading import CHUNK_BYTES, decode
+from pairmill.workflows.sparse.matrices import check_shape
+
+BANNER = re.compile(rb"^[ \t]*%+[ \t]*MatrixMarket\b(.*)\n", re.IGNORECASE | re.MULTILINE)
+_SIZES = re.compile(rb"^[ \t]*([^%\s].*)\n", re.MULTILINE)
+_INDEX = r"\+?[0-9]{1,19}"
+_VALUE = r"[+-]?(?:(?:[0-9]+(?:\.[0-9]*)?|\.[0-9]+)(?:[eEdD][+-]?[0-9]+)?|(?i:nan|inf|infinity))"
+_VALUES_IN_ENTRY = {"real": 1, "double": 1, "integer": 1, "unsigned-integer": 1, "pattern": 0}
+_SYMMETRIES = ("general", "symmetric", "skew-symmetric")
+
+
+def parse_matrix_market(text: bytes, name: str) -> Any:
+    """SciPy reads "1,5" as 1 and trusts the header's sizes, so both are checked first."""
+    banner = BANNER.search(text)
+    assert banner is not None
+    layout, field, symmetry = _read_banner(banner[1], f"{name}, line {_line_at(text, banner)}")
+    sizes = _SIZES.search(text, banner.end())
+    if sizes is None:
+        raise InputError(f"{name}: the line that gives the numbers of rows and columns is missing")
+    line, body = _line_at(text, sizes), text[sizes.end() :]
+    counts = _read_sizes(sizes[1], layout, symmetry, len(body), f"{name}, line {line}")
+
+    fields = [_INDEX] * 2 * (layout == "coordinate") + [_VALUE] * _VALUES_IN_ENTRY[field]
+    if b"%" in body:
+        body = re.sub(rb"%.*", b"", body)
+    _check_entries(body, fields, name, line + 1)
+    if 0 in counts[:2] and not body.strip():
+        return scipy.sparse.coo_array((counts[0], counts[1]))
+    if b"+" in body or b"D" in body or b"d" in body:  # Fortran's habits
+        body = body.translate(bytes.maketrans(b"Dd", b"ee"), delete=b"+")
+
+    # Integers are read as reals, which they become anyway. The comments keep the line numbers.
+    field = "pattern" if field == "pattern" else "real"
+    header = f"%%MatrixMarket matrix {layout} {field} {symmetry}\n" + "%\n" * (line - 2)
+    header += " ".join(map(str, counts)) + "\n"
+    as_array = (
+        {"spmatrix": False} if "spmatrix" in inspect.signature(scipy.io.mmread).parameters else {}
+    )
+    try:
+        return scipy.io.mmread(io.BytesIO(header.encode() + body), **as_array)
+    except (ValueError, OverflowError) as error:
+        place = re.sub(r"^Line (\d+)", r", line \1", str(error))
+        raise InputError(f"{name}{place}" if place[0] == "," else f"{name}: {error}") from error
+
+
+def _line_at(text: bytes, match: re.Match[bytes]) -> int:
+    return text.count(b"\n", 0, match.start()) + 1
+
+
+def _shown(line: bytes) -> str:
+    return repr(decode(line.strip()[:60]))
+
+
+def _read_banner(text: bytes, place: str) -> tuple[str, str, str]:
+    match decode(text).lower().split():
+        case [_, _, "complex", *_]:
+            raise InputError(f"{place}: the values are complex; distances need real ones")
+        case ["matrix", "coordinate" | "array" as layout, field, symmetry] if (
+            field in _VALUES_IN_ENTRY
+            and symmetry in _SYMMETRIES
+            and (layout, field) != ("array", "pattern")
+        ):
+            return layout, field, symmetry
+    raise InputError(f"{place}: {_shown(text)} is not like 'matrix coordinate real general'")
+
+
+def _read_sizes(text: bytes, layout: str, symmetry: str, body_bytes: int, place: str) -> list[int]:
+    meant = ["rows", "columns", "entries"][: 3 if layout == "coordinate" else 2]
+    words = text.partition(b"%")[0].split()
+    if len(words) != len(meant) or not all(word.isdigit() and len(word) < 40 for word in words):
+        raise InputError(f"{place}: expected the numbers of {', '.join(meant)}, not {_shown(text)}")
+    height, width, *listed = counts = [int(word) for word in words]
+    check_shape(f"{place}: the matrix", (height, width))
+    if symmetry != "general" and height != width:
+        raise InputError(f"{place}: a {symmetry} matrix cannot be {height:,} × {width:,}")
+    least = height * width if symmetry == "general" else height * (height - 1) // 2
+    entries = listed[0] if listed else least
+    if entries > body_bytes // 2:
+        raise InputError(f"{place}: the file is too short to hold {entries:,} entries")
+    return counts
+
+
+def _check_entries(body: bytes, fields: list[str], name: str, line: int) -> None:
+    entry = r"[ \t]*(?:" + r"[ \t]+".join(fields) + r"[ \t]*)?"
+    for piece in _pieces(body):
+        # Arrow's regular expressions pass a good piece several times quicker than Python's.
+        if pc.match_substring_regex(pa.scalar(piece), rf"\A(?:{entry}\n)*\z").as_py():
+            line += piece.count(b"\n")
+            continue
+        for number, text in enumerate(piece.split(b"\n"), line):
+            if not re.fullmatch(entry.encode(), text):
+                meant = ["row", "column", "value"][: len(fields)] if len(fields) > 1 else ["value"]
+                advice = "; separate with spaces, and use a decimal point" if b"," in text else ""
+                cause = f"expected '{' '.join(meant)}', not {_shown(text)}"
+                raise InputError(f"{name}, line {number}: {cause}{advice}")
+
+
+def _pieces(text: bytes) -> Iterator[bytes]:
+    """Runs of whole lines."""
+    start = 0
+    while start < len(text):
+        stop = text.find(b"\n", start + CHUNK_BYTES) + 1 or len(text)
+        yield text[start:stop]
+        start = stop
+
+
+def parse_svmlight(text: bytes, name: str) -> Any:
+    """Feature i becomes column i, whether the file counts from 0 or from 1. Labels are dropped."""
+    if not re.search(rb"[0-9]:", text):
+        raise InputError(
+            f"{name} is not in a known format: "
+            "it has neither a Matrix Market banner nor svmlight's index:value pairs"
+        )
+    try:
+        from sklearn.datasets import load_svmlight_file
+    except ImportError as error:
+        raise InputError(f"{name}: reading svmlight needs pairmill[sklearn]") from error
+
+    def load(part: bytes) -> Any:
+        """The matrix, or why there is none."""
+        try:
+            return load_svmlight_file(io.BytesIO(part), zero_based=True, multilabel=True)[0]
+        except (ValueError, OverflowError) as error:
+            return error
+
+    if not isinstance(matrix := load(text), Exception):
+        return matrix
+    lines = text.split(b"\n")  # scikit-learn does not say which line it refused
+    bad = bisect.bisect_left(
+        range(len(lines)),
+        True,
+        key=lambda last: isinstance(load(b"\n".join(lines[: last + 1])), Exception),
+    )
+    raise InputError(
+        f"{name}, line {bad + 1}: not svmlight: {_shown(lines[bad])} ({str(matrix)[:100]})"
+    )

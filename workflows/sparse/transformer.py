@@ -1,0 +1,86 @@
+"""A neighbour graph as a step in a scikit-learn pipeline."""
+
+from typing import Any
+
+import numpy as np
+import scipy.sparse
+
+from pairmill.kernels.sparse.metrics import METRICS
+from pairmill.pipeline.errors import InputError, check_choice
+from pairmill.workflows.sparse.matrices import array_on_card
+from pairmill.workflows.sparse.request import Request, check_count
+
+try:
+    from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
+    from sklearn.utils.validation import check_is_fitted, validate_data
+except ImportError as error:
+    raise ImportError(
+        "KNeighborsTransformer needs scikit-learn: install pairmill[sklearn]"
+    ) from error
+
+
+class KNeighborsTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
+    """Turns rows into a SciPy CSR graph of their nearest fitted rows, nearest first.
+
+    As in scikit-learn, a fitted row is its own neighbour, so `mode="distance"` gives each row
+    `n_neighbors + 1` entries, and `mode="connectivity"` gives it `n_neighbors` ones.
+    `device`, `client` and `memory` are the options of every pairmill job.
+    """
+
+    def __init__(
+        self,
+        *,
+        mode: str = "distance",
+        n_neighbors: int = 5,
+        metric: str = "euclidean",
+        device: Any = "auto",
+        client: Any = None,
+        memory: int | str | None = None,
+    ) -> None:
+        self.mode = mode
+        self.n_neighbors = n_neighbors
+        self.metric = metric
+        self.device = device
+        self.client = client
+        self.memory = memory
+
+    def fit(self, X: Any, y: Any = None) -> "KNeighborsTransformer":
+        check_choice("mode", self.mode, ("distance", "connectivity"))
+        check_choice("metric", self.metric, METRICS)
+        check_count("n_neighbors", self.n_neighbors)
+        if self.mode == "distance" and METRICS[self.metric].largest_first:
+            raise InputError(f"{self.metric} is not a distance; use mode='connectivity'")
+        self._fitted = self._validate(X, reset=True)
+        self.n_samples_fit_ = self._n_features_out = self._fitted.shape[0]
+        return self
+
+    def transform(self, X: Any) -> scipy.sparse.csr_matrix:
+        check_is_fitted(self)
+        request = Request.of(self._validate(X, reset=False), self._fitted, self.metric, None)
+        k = self.n_neighbors + (self.mode == "distance")
+        if k > self.n_samples_fit_:
+            raise InputError(
+                f"n_neighbors={self.n_neighbors} needs {k} fitted rows, "
+                f"but n_samples = {self.n_samples_fit_}"
+            )
+        distances, indices = request.neighbours(
+            request.nearest(k),
+            {"device": self.device, "client": self.client, "memory": self.memory},
+        )
+        values = distances if self.mode == "distance" else np.ones_like(distances)
+        offsets = np.arange(0, indices.size + 1, k)
+        return scipy.sparse.csr_matrix((values.ravel(), indices.ravel(), offsets), request.shape)
+
+    def _validate(self, X: Any, *, reset: bool) -> Any:
+        if array_on_card(X) is not None:  # scikit-learn would refuse it
+            return validate_data(self, X, reset=reset, skip_check_array=True)
+        return validate_data(self, X, reset=reset, accept_sparse=["csr", "csc", "coo"])
+
+    def __sklearn_clone__(self) -> "KNeighborsTransformer":
+        return type(self)(**self.get_params(deep=False))  # a Dask client cannot be deep-copied
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        tags.transformer_tags.preserves_dtype = ["float64", "float32"]
+        return tags
