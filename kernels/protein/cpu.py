@@ -1,0 +1,174 @@
+"""Alignment on every core. `gpu.py` has the same functions, and gives the same answers."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from pairmill.kernels.cores import on_all_cores, over_ranges
+from pairmill.kernels.protein import cpu_scan, cpu_trace
+from pairmill.kernels.protein.model import (
+    FIELDS,
+    NO_FLOOR,
+    Alignments,
+    Detail,
+    Hits,
+    Mode,
+    Queries,
+    Scoring,
+    Selection,
+    field_count,
+    length_classes,
+)
+from pairmill.kernels.protein.simd import LANES
+from pairmill.kernels.ragged import Ragged, gather, offsets_of
+
+CELLS_PER_TASK = 2**27  # long against Python's overhead, short against a tile
+CELLS_PER_SELECTION = 2**20  # of the score matrix at a time, to bound NumPy's temporaries
+
+
+@dataclass(frozen=True)
+class Loaded:
+    """Sequences ready for the other functions. They share their arrays with the caller."""
+
+    residues: Ragged
+    profile: np.ndarray | None = None
+    nbytes: int = 0
+
+    def table(self, scoring: Scoring) -> tuple[np.ndarray, bool]:
+        by_position = self.profile is not None
+        return _read_only(scoring.matrix if self.profile is None else self.profile), by_position
+
+
+def _read_only(array: np.ndarray) -> np.ndarray:
+    """Mapped arrays are read-only, and Numba would compile everything again for the others."""
+    view = array.view()
+    view.flags.writeable = False
+    return view
+
+
+def load_queries(queries: Queries) -> Loaded:
+    values, offsets = queries.residues.values, queries.residues.offsets
+    return Loaded(Ragged(_read_only(values), _read_only(offsets)), queries.profile, offsets.nbytes)
+
+
+def load_plain(targets: Ragged) -> Loaded:
+    """Targets that only `align` will use."""
+    return load_queries(Queries(targets))
+
+
+load_targets = load_plain
+
+
+def all_scores(
+    queries: Loaded, targets: Loaded, scoring: Scoring, scratch_bytes: int
+) -> np.ndarray:
+    """The int32 matrix of every query against every target."""
+    lengths, offsets = targets.residues.lengths, queries.residues.offsets
+    order = np.argsort(-lengths, kind="stable")
+    table = queries.table(scoring)
+    reach = int(queries.residues.lengths.max() + lengths.max()) + cpu_scan.COLUMNS
+    tiers = _lane_types(table[0], scoring, reach)
+    scores = np.empty((len(queries.residues), len(lengths)), np.int32)
+
+    def score(task: tuple[np.ndarray, np.ndarray]) -> None:
+        block, rows = task
+        codes, mode = targets.residues, int(scoring.mode)
+        lanes = cpu_scan.transpose(codes.values, codes.offsets, block, mode)
+        found, pending = np.empty((len(scores), len(block)), np.int32), rows
+        for costs, edges in tiers:
+            if len(pending):
+                pending = cpu_scan.score_block(
+                    *(*table, queries.residues.values, offsets, pending),
+                    *(lanes, lengths[block], mode, costs, edges, found),
+                )
+        scores[rows[:, None], block] = found[rows]
+
+    tasks = []
+    for first in range(0, len(order), LANES):
+        block = order[first : first + LANES]
+        parts = min(1 + LANES * lengths[block[0]] * offsets[-1] // CELLS_PER_TASK, len(scores))
+        tasks += [(block, np.arange(part, len(scores), parts)) for part in range(parts)]
+    on_all_cores(score, tasks)
+    return scores
+
+
+def _lane_types(table: np.ndarray, scoring: Scoring, reach: int) -> list[tuple[np.ndarray, ...]]:
+    """The gap costs and edge values in each type that holds them, narrowest first."""
+    first = scoring.gap_open + scoring.gap_extend
+    edges = np.zeros(reach + 1, np.int64)
+    if scoring.mode == Mode.GLOBAL:
+        edges[1:] = -scoring.gap_open - scoring.gap_extend * np.arange(1, reach + 1)
+    # No cell is worse than two gaps, and what saturates below that does not matter.
+    depth = first if scoring.mode == Mode.LOCAL else 2 * first + reach * scoring.gap_extend
+    tiers = []
+    for dtype in (np.int8, np.int16, np.int32):
+        limits = np.iinfo(dtype)
+        if limits.bits >= 8 * table.itemsize and depth < limits.max:
+            zero = limits.min if scoring.mode == Mode.LOCAL else 0
+            columns = (np.array([-first, -scoring.gap_extend]), edges + zero)
+            tiers.append(tuple(np.repeat(c.astype(dtype)[:, None], LANES, 1) for c in columns))
+    return tiers
+
+
+def candidates(
+    queries: Loaded, targets: Loaded, scoring: Scoring, selection: Selection, scratch_bytes: int
+) -> Hits:
+    """At least the hits that `selection` asks for, in no order."""
+    scores = all_scores(queries, targets, scoring, scratch_bytes)
+    rows, columns = scores.shape
+    classes = length_classes(targets.residues.lengths)
+
+    def select(first: int) -> tuple[np.ndarray, ...]:
+        part = slice(first, min(first + step, rows))
+        values = scores[part]
+        wanted = values >= selection.possible[part][:, classes]
+        if selection.self_shift is not None:
+            own = np.arange(part.start, part.stop) + selection.self_shift
+            wanted &= np.arange(columns) != own[:, None]
+        if 0 < selection.top < columns:
+            certain = wanted & (values >= selection.certain[part][:, classes])
+            # As in select.cu, the key breaks ties, or a row of equal scores would be kept whole.
+            keys = (values.astype(np.int64) << 32) - np.arange(columns)
+            ranked = np.partition(np.where(certain, keys, NO_FLOOR << 32), -selection.top, axis=1)
+            wanted &= keys >= ranked[:, -selection.top, None]
+        query, target = np.nonzero(wanted)
+        return query + first, target, values[query, target]
+
+    step = max(1, CELLS_PER_SELECTION // columns)
+    return Hits(*map(np.concatenate, zip(*map(select, range(0, rows, step)), strict=True)))
+
+
+def align(
+    queries: Loaded,
+    targets: Loaded,
+    pairs: tuple[np.ndarray, np.ndarray],
+    scoring: Scoring,
+    detail: Detail,
+    scratch_bytes: int,
+) -> Alignments:
+    """Query `pairs[0][i]` against target `pairs[1][i]`."""
+    room = queries.residues.lengths[pairs[0]] + targets.residues.lengths[pairs[1]]
+    path_offsets = offsets_of(room * (detail == Detail.PATH))
+    work = np.column_stack([*pairs, path_offsets[:-1], path_offsets[1:]])
+    fields, paths = np.zeros((len(work), len(FIELDS)), np.int32), np.empty(path_offsets[-1], "u1")
+    sides = [(side.residues.values, side.residues.offsets) for side in (queries, targets)]
+    costs = (int(scoring.mode), scoring.gap_open, scoring.gap_extend)
+    table = queries.table(scoring)
+    over_ranges(
+        lambda start, stop: cpu_trace.align_pairs(
+            *table, *sides, work[start:stop], costs, int(detail), fields[start:stop], paths
+        ),
+        len(work),
+    )
+    if detail < Detail.PATH:
+        return Alignments(fields[:, : field_count(detail)])
+    lengths = fields[:, FIELDS.index("length")]
+    return Alignments(fields, gather(paths, path_offsets[1:] - lengths, lengths))
+
+
+def align_in_step(
+    queries: Loaded, targets: Loaded, scoring: Scoring, detail: Detail, scratch_bytes: int
+) -> Alignments:
+    """Query i against target i."""
+    every = np.arange(len(queries.residues))
+    return align(queries, targets, (every, every), scoring, detail, scratch_bytes)

@@ -1,0 +1,102 @@
+"""Sequences on the card."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import cupy
+import numpy as np
+
+from pairmill.kernels.cuda import WARP, DeviceArray, Kernel, ceil_div
+from pairmill.kernels.protein.model import BOUNDARY, Queries, Scoring
+from pairmill.kernels.ragged import Ragged, offsets_of
+
+FILL_STREAM = Kernel("protein/stream.cu", "fill_stream")
+THREADS = 256
+STREAM_MARGIN = 128  # lanes run this far before and after their targets, at most
+
+
+@dataclass(frozen=True)
+class Resident:
+    """Fewer than 2^30 codes. `spans` holds each sequence's start and length."""
+
+    codes: DeviceArray
+    spans: DeviceArray
+    lengths: np.ndarray
+    shortest: int
+    longest: int
+
+    def __len__(self) -> int:
+        return len(self.lengths)
+
+    @property
+    def nbytes(self) -> int:
+        return sum(part.nbytes for part in vars(self).values() if isinstance(part, cupy.ndarray))
+
+
+@dataclass(frozen=True)
+class ResidentQueries(Resident):
+    offsets: np.ndarray
+    profile: DeviceArray | None
+
+    def table_arguments(self, scoring: Scoring) -> tuple[DeviceArray, np.int32, DeviceArray]:
+        """The kernels' `table`, `by_position` and `query_codes`."""
+        table = cupy.asarray(scoring.matrix) if self.profile is None else self.profile
+        return table, np.int32(self.profile is not None), self.codes
+
+
+@dataclass(frozen=True)
+class ResidentTargets(Resident):
+    """`codes` is the stream of scan.cu: target `order[i]` begins at `starts[i]`."""
+
+    order: DeviceArray
+    starts: DeviceArray
+    host_order: np.ndarray
+
+
+def entry_type(table: Any) -> str:
+    return "signed char" if table.dtype == np.int8 else "short"
+
+
+def _spans(starts: np.ndarray, lengths: np.ndarray) -> DeviceArray:
+    return cupy.asarray(np.column_stack([starts, lengths]).astype(np.int32))
+
+
+def _extremes(lengths: np.ndarray) -> tuple[int, int]:
+    return int(lengths.min()), int(lengths.max())
+
+
+def load_plain(sequences: Ragged) -> Resident:
+    lengths = sequences.lengths
+    spans = _spans(sequences.offsets[:-1], lengths)
+    return Resident(cupy.asarray(sequences.values), spans, lengths, *_extremes(lengths))
+
+
+def load_queries(queries: Queries) -> ResidentQueries:
+    profile = None if queries.profile is None else cupy.asarray(queries.profile)
+    plain = load_plain(queries.residues)
+    return ResidentQueries(**vars(plain), offsets=queries.residues.offsets, profile=profile)
+
+
+def load_targets(targets: Ragged) -> ResidentTargets:
+    plain = load_plain(targets)
+    lengths = plain.lengths
+    order = np.argsort(-lengths, kind="stable").astype(np.int32)
+    starts = (offsets_of(lengths[order] + 2) + STREAM_MARGIN).astype(np.int32)
+    start_of = np.empty_like(order)
+    start_of[order] = starts[:-1]
+    loaded = ResidentTargets(
+        cupy.full(int(starts[-1]) + STREAM_MARGIN, BOUNDARY, np.uint8),
+        _spans(start_of, lengths),
+        lengths,
+        *_extremes(lengths),
+        order=cupy.asarray(order),
+        starts=cupy.asarray(starts),
+        host_order=order,
+    )
+    FILL_STREAM.launch(
+        ceil_div(len(order), THREADS // WARP),
+        THREADS,
+        *(plain.codes, plain.spans, loaded.order, loaded.starts, np.int32(len(order))),
+        loaded.codes,
+    )
+    return loaded

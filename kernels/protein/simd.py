@@ -1,0 +1,92 @@
+"""Vectors of 32 integers for Numba, which LLVM maps onto whatever SIMD the CPU has.
+
+Numba's own vectoriser neither saturates nor shuffles bytes, and alignment needs both.
+"""
+
+from typing import Any
+
+from llvmlite import ir
+from numba.core import cgutils, types
+from numba.extending import intrinsic, models, register_model
+
+LANES = 32
+
+
+class Vector(types.Type):
+    def __init__(self, bits: int) -> None:
+        self.bits = bits
+        super().__init__(f"Vector(int{bits})")
+
+
+def _llvm_type(bits: int) -> ir.VectorType:
+    return ir.VectorType(ir.IntType(bits), LANES)
+
+
+@register_model(Vector)
+class _VectorModel(models.PrimitiveModel):
+    def __init__(self, manager: Any, vector: Vector) -> None:
+        super().__init__(manager, vector, _llvm_type(vector.bits))
+
+
+def _row_pointer(context: Any, builder: Any, array_type: Any, array: Any, row: Any) -> Any:
+    data = context.make_array(array_type)(context, builder, array).data
+    rows = builder.bitcast(data, _llvm_type(array_type.dtype.bitwidth).as_pointer())
+    return builder.gep(rows, [row])
+
+
+@intrinsic
+def load(typing: Any, array: Any, row: Any) -> Any:
+    """`array[row]`, of a C-contiguous array with `LANES` columns."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.load(_row_pointer(context, builder, array, *arguments), align=1)
+
+    return Vector(array.dtype.bitwidth)(array, types.intp), emit
+
+
+@intrinsic
+def store(typing: Any, array: Any, row: Any, vector: Any) -> Any:
+    """`array[row] = vector`, sign-extended or truncated to the array's type."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        value, bits = arguments[2], array.dtype.bitwidth
+        if bits != vector.bits:
+            value = (builder.sext if bits > vector.bits else builder.trunc)(value, _llvm_type(bits))
+        builder.store(value, _row_pointer(context, builder, array, *arguments[:2]), align=1)
+
+    return types.void(array, types.intp, vector), emit
+
+
+@intrinsic
+def look_up(typing: Any, table: Any, codes: Any) -> Any:
+    """`table[codes]`. LLVM recognises the pattern, and emits byte shuffles."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        result = ir.Constant(_llvm_type(table.bits), ir.Undefined)
+        for lane in map(cgutils.int32_t, range(LANES)):
+            entry = builder.extract_element(
+                arguments[0], builder.extract_element(arguments[1], lane)
+            )
+            result = builder.insert_element(result, entry, lane)
+        return result
+
+    return table(table, codes), emit
+
+
+def _binary(operation: str) -> Any:
+    def typer(typing: Any, left: Any, right: Any) -> Any:
+        def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+            vector = _llvm_type(left.bits)
+            name = f"llvm.{operation}.v{LANES}i{left.bits}"
+            kind = ir.FunctionType(vector, [vector, vector])
+            return builder.call(
+                cgutils.get_or_insert_function(builder.module, kind, name), arguments
+            )
+
+        return left(left, right), emit
+
+    return intrinsic(typer)
+
+
+saturating_add = _binary("sadd.sat")
+maximum = _binary("smax")
