@@ -11,6 +11,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from pairmill.kernels.ragged import offsets_of
 from pairmill.pipeline.errors import InputError, check_choice
 from pairmill.workflows.reading import PathLike
 from pairmill.workflows.writing import open_output
@@ -21,6 +22,27 @@ TableFormat = Literal["tsv", "csv", "parquet"]
 _LIBRARIES = {"pandas": "pandas", "cudf": "cudf", "polars": "polars", "arrow": "pyarrow"}
 _FORMULA = r"^\s*[=+\-@]|^[\t\r]"
 _NUMBER = r"^[+\-]?(\d+\.?\d*|\.\d+)([eE][+\-]?\d+)?$"
+
+
+def number_array(values: np.ndarray, missing: np.ndarray | None = None) -> pa.Array:
+    """As `pyarrow.array`, which would import pandas and so double a small command's time."""
+    valid = None
+    if missing is not None and missing.any():
+        valid = pa.py_buffer(np.packbits(~missing, bitorder="little"))
+    data = pa.py_buffer(np.ascontiguousarray(values))
+    return pa.Array.from_buffers(pa.from_numpy_dtype(values.dtype), len(values), [valid, data])
+
+
+def text_array(utf8: np.ndarray, offsets: np.ndarray) -> pa.Array:
+    """String i is `utf8[offsets[i]:offsets[i + 1]]`."""
+    buffers = [None, pa.py_buffer(offsets.astype(np.int64)), pa.py_buffer(utf8)]
+    return pa.Array.from_buffers(pa.large_string(), len(offsets) - 1, buffers)
+
+
+def string_array(strings: Iterable[str]) -> pa.Array:
+    encoded = [string.encode() for string in strings]
+    offsets = offsets_of(np.fromiter(map(len, encoded), np.int64))
+    return text_array(np.frombuffer(b"".join(encoded), np.uint8), offsets)
 
 
 def check_output(output: str) -> None:
@@ -79,15 +101,13 @@ def write_table(
 
 
 def _write_header(file: IO[bytes], schema: pa.Schema, kind: TableFormat) -> None:
-    _write_lines(file, [pa.chunked_array([[name]]) for name in schema.names], kind)
+    _write_lines(file, [pa.chunked_array([string_array([name])]) for name in schema.names], kind)
 
 
 def _write_lines(file: IO[bytes], columns: list[pa.ChunkedArray], kind: TableFormat) -> None:
     if not len(columns[0]):
         return
-    separator, newline, nothing = (
-        pa.scalar(text, pa.large_string()) for text in ("," if kind == "csv" else "\t", "\n", "")
-    )
+    separator, newline, nothing = string_array(["," if kind == "csv" else "\t", "\n", ""])
     fields = [_as_field(column, kind) for column in columns]
     rows = pc.binary_join_element_wise(*fields, separator, null_handling="replace")
     lines = pc.binary_join_element_wise(rows, nothing, newline).combine_chunks()

@@ -1,0 +1,196 @@
+"""The columns of a table of hits, under BLAST's names. Each is worked out only if asked for."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from pairmill.kernels.protein.model import Detail, Scoring, Step
+from pairmill.kernels.ragged import gather, offsets_of
+from pairmill.pipeline.errors import InputError, check_choice
+from pairmill.pipeline.job import Result
+from pairmill.workflows.protein.database import Sequences
+from pairmill.workflows.protein.residues import ASCII_OF_CODE
+from pairmill.workflows.protein.statistics import Statistics
+from pairmill.workflows.tables import number_array, string_array, text_array
+
+STANDARD = (
+    *("qseqid", "sseqid", "pident", "length", "mismatch", "gapopen"),
+    *("qstart", "qend", "sstart", "send", "evalue", "bitscore"),
+)
+CIGAR_LETTERS = np.frombuffer(b"MID", np.uint8)
+
+
+@dataclass(frozen=True)
+class Found:
+    """One result of a job, with `query` and `target` indices, and what gives it meaning."""
+
+    result: Result
+    queries: Sequences
+    targets: Sequences
+    scoring: Scoring
+    statistics: Statistics | None
+
+    def __getitem__(self, name: str) -> np.ndarray:
+        return self.result[name]
+
+    def sequences(self, side: str) -> Sequences:
+        return self.queries if side == "query" else self.targets
+
+    def lengths(self, side: str) -> np.ndarray:
+        return self.sequences(side).lengths[self[side]]
+
+    @cached_property
+    def identity(self) -> np.ndarray:
+        return 100 * self["identities"].astype(float) / np.maximum(self["length"], 1)
+
+    @cached_property
+    def coverage(self) -> np.ndarray:
+        covered = self["query_end"] - self["query_start"]
+        return 100 * covered.astype(float) / np.maximum(self.lengths("query"), 1)
+
+    @cached_property
+    def path_offsets(self) -> np.ndarray:
+        return offsets_of(self["length"])
+
+    def along_path(self, side: str, per_residue: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The steps at which this side has a residue, and `per_residue` for those residues."""
+        start, end = self[f"{side}_start"], self[f"{side}_end"]
+        first = self.sequences(side).residues.offsets[self[side]] + start
+        gap = Step.TARGET_ONLY if side == "query" else Step.QUERY_ONLY
+        return self["steps"] != gap, gather(per_residue, first, end - start).values
+
+    def letters(self, side: str) -> np.ndarray:
+        present, codes = self.along_path(side, self.sequences(side).residues.values)
+        letters = np.full(len(present), ord("-"), np.uint8)
+        letters[present] = ASCII_OF_CODE[codes]
+        return letters
+
+
+@dataclass(frozen=True)
+class Column:
+    detail: Detail
+    build: Callable[[Found], pa.Array]
+
+
+def _name(side: str, attribute: str) -> Column:
+    def build(found: Found) -> pa.Array:
+        return getattr(found.sequences(side), attribute).take(number_array(found[side]))
+
+    return Column(Detail.SCORE, build)
+
+
+def _number(detail: Detail, value: Callable[[Found], np.ndarray]) -> Column:
+    return Column(detail, lambda found: number_array(value(found).astype(np.int32, copy=False)))
+
+
+def _count(field: str) -> Column:
+    return _number(Detail.COUNTS, lambda found: found[field])
+
+
+def _start(side: str) -> Column:
+    def build(found: Found) -> pa.Array:
+        return number_array(found[f"{side}_start"] + 1, missing=found[f"{side}_end"] == 0)
+
+    return Column(Detail.COUNTS, build)
+
+
+def _end(side: str) -> Column:
+    field = f"{side}_end"
+    return Column(Detail.ENDS, lambda found: number_array(found[field], missing=found[field] == 0))
+
+
+def _statistic(value: Callable[[Found, Statistics], np.ndarray]) -> Column:
+    def build(found: Found) -> pa.Array:
+        if found.statistics is None:
+            return pa.nulls(len(found["score"]), pa.float64())
+        return number_array(value(found, found.statistics), missing=found["score"] == 0)
+
+    return Column(Detail.SCORE, build)
+
+
+def _aligned(side: str) -> Column:
+    return Column(Detail.PATH, lambda found: text_array(found.letters(side), found.path_offsets))
+
+
+def _rounded_coverage(found: Found) -> np.ndarray:
+    """As BLAST rounds it: 100 only if all of the query is covered."""
+    return np.where(found.coverage < 99, found.coverage + 0.5, found.coverage)
+
+
+def _cigar(found: Found) -> pa.Array:
+    steps, offsets = found["steps"], found.path_offsets
+    begins_run = np.ones(len(steps) + 1, bool)
+    begins_run[1:-1] = steps[1:] != steps[:-1]
+    begins_run[offsets] = True
+    edges = np.flatnonzero(begins_run)
+    counts = number_array(np.diff(edges)).cast(pa.large_string())
+    letters = text_array(CIGAR_LETTERS[steps[edges[:-1]]], np.arange(len(edges)))
+    runs = pc.binary_join_element_wise(counts, letters, string_array([""])[0])
+    _, run_offsets, text = runs.buffers()
+    ends = np.frombuffer(run_offsets, np.int64)[np.searchsorted(edges, offsets)]
+    return text_array(np.frombuffer(text or b"", np.uint8), ends)
+
+
+def _midline(found: Found) -> pa.Array:
+    """The letter where both agree, "+" where they score above 0, otherwise a space."""
+    queries, paired = found.queries, found["steps"] == Step.PAIRED
+    by_position = queries.profile is not None
+    rows = np.arange(queries.residue_count) if by_position else queries.residues.values
+    has_query, rows = found.along_path("query", rows)
+    has_target, codes = found.along_path("target", found.targets.residues.values)
+    table = found.scoring.matrix if queries.profile is None else queries.profile
+    positive = np.zeros(len(paired), bool)
+    positive[paired] = table[rows[paired[has_query]], codes[paired[has_target]]] > 0
+    letters, marks = found.letters("query"), np.where(positive, ord("+"), ord(" "))
+    line = np.where(letters == found.letters("target"), letters, marks).astype(np.uint8)
+    return text_array(line, found.path_offsets)
+
+
+COLUMNS = {
+    "qseqid": _name("query", "ids"),
+    "sseqid": _name("target", "ids"),
+    "pident": Column(Detail.COUNTS, lambda f: number_array(f.identity, missing=f["length"] == 0)),
+    "length": _count("length"),
+    "mismatch": _number(Detail.COUNTS, lambda f: f["length"] - f["identities"] - f["gaps"]),
+    "gapopen": _count("gap_openings"),
+    "qstart": _start("query"),
+    "qend": _end("query"),
+    "sstart": _start("target"),
+    "send": _end("target"),
+    "evalue": _statistic(
+        lambda f, s: s.e_values(f["score"], f.lengths("query"), f.lengths("target"))
+    ),
+    "bitscore": _statistic(lambda f, s: s.bit_scores(f["score"])),
+    "score": _number(Detail.SCORE, lambda f: f["score"]),
+    "qlen": _number(Detail.SCORE, lambda f: f.lengths("query")),
+    "slen": _number(Detail.SCORE, lambda f: f.lengths("target")),
+    "nident": _count("identities"),
+    "positive": _count("positives"),
+    "gaps": _count("gaps"),
+    "qcovhsp": _number(Detail.COUNTS, _rounded_coverage),
+    "cigar": Column(Detail.PATH, _cigar),
+    "qseq": _aligned("query"),
+    "sseq": _aligned("target"),
+    "stitle": _name("target", "titles"),
+}
+MIDLINE = Column(Detail.PATH, _midline)  # for the pairwise format alone
+
+
+def choose_columns(names: str | Iterable[str] | None) -> dict[str, Column]:
+    """From a list, or from a string with commas or spaces. "std" stands for BLAST's twelve."""
+    if names is None:
+        names = STANDARD
+    if isinstance(names, str):
+        names = names.replace(",", " ").split()
+    chosen = [name for given in names for name in (STANDARD if given == "std" else [given])]
+    for place, name in enumerate(chosen):
+        check_choice("column", name, ["std", *COLUMNS])
+        if name in chosen[:place]:
+            raise InputError(f"the column {name} is asked for twice")
+    if not chosen:
+        raise InputError(f"no column is asked for; choose from {', '.join(COLUMNS)}")
+    return {name: COLUMNS[name] for name in chosen}

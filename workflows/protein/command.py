@@ -1,0 +1,130 @@
+"""`pairmill search`, `align` and `demo`."""
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import click
+
+from pairmill.pipeline.errors import InputError
+from pairmill.pipeline.options import RunOptions
+from pairmill.workflows.commands import job_options
+
+_ALIGNMENT_OPTIONS = [
+    click.option(
+        "--columns",
+        metavar="NAMES",
+        help="Any of qseqid sseqid pident length mismatch gapopen qstart qend sstart send evalue"
+        " bitscore (together: std, the default) score qlen slen nident positive gaps qcovhsp cigar"
+        " qseq sseq stitle, with commas.",
+    ),
+    click.option("--header", is_flag=True, help="Name the columns in a first line."),
+    click.option(
+        "--format",
+        "layout",
+        type=click.Choice(["table", "pairwise"]),
+        default="table",
+        help="A table is TSV, or CSV or Parquet by -o's extension. pairwise is for reading.",
+    ),
+    click.option(
+        "--mode",
+        type=click.Choice(["local", "global", "semi-global"], case_sensitive=False),
+        default="local",
+        show_default=True,
+        help="semi-global has free end gaps.",
+    ),
+    click.option("--matrix", metavar="NAME|FILE", help="BLOSUM or PAM.  [default: BLOSUM62]"),
+    click.option("--match", type=int, help="The score of equal letters, instead of a matrix."),
+    click.option("--mismatch", type=int, help="The score of unequal letters, such as -1."),
+    click.option("--gap-open", default=11, show_default=True, help="A gap of k costs this, and"),
+    click.option("--gap-extend", default=1, show_default=True, help="k times this."),
+    click.option("--db-size", type=int, help="Residues for E-values.  [default: the targets']"),
+]
+
+
+def _alignment_options(command: Callable[..., None]) -> Callable[..., None]:
+    return functools.reduce(lambda f, option: option(f), reversed(_ALIGNMENT_OPTIONS), command)
+
+
+@click.command()
+@click.argument("queries")
+@click.argument("targets", required=False)
+@click.option("--top", default=10, show_default=True, help="Hits for each query; 0 for all.")
+@click.option("--evalue", type=float, help="The largest E-value; applied before --top.")
+@click.option("--min-score", type=int, help="The least raw score; applied before --top.")
+@click.option("--min-identity", type=float, help="In per cent; applied after --top.")
+@click.option("--min-coverage", type=float, help="In per cent of the query; applied after --top.")
+@_alignment_options
+@job_options
+def search(
+    top: int,
+    evalue: float | None,
+    min_score: int | None,
+    min_identity: float | None,
+    min_coverage: float | None,
+    **shared: Any,
+) -> None:
+    """Find each protein's best hits, exactly, as BLAST's table.
+
+    QUERIES and TARGETS are FASTA files, compressed or not, or - for standard input. QUERIES may be
+    a PSI-BLAST .pssm file. Without TARGETS, the queries are searched against each other.
+    """
+    from pairmill.workflows.protein.settings import Filters
+
+    _compare(Filters(top, evalue, min_score, min_identity, min_coverage), **shared)
+
+
+@click.command()
+@click.argument("queries")
+@click.argument("targets")
+@_alignment_options
+@job_options
+def align(**shared: Any) -> None:
+    """Align protein i of QUERIES with protein i of TARGETS."""
+    _compare(None, **shared)
+
+
+def _compare(
+    filters: Any,
+    *,
+    queries: str,
+    targets: str | None,
+    columns: str | None,
+    header: bool,
+    layout: str,
+    output: str | None,
+    options: RunOptions,
+    **scheme: Any,
+) -> None:
+    from pairmill.workflows.protein import formats
+    from pairmill.workflows.protein.columns import choose_columns
+    from pairmill.workflows.protein.request import Request
+    from pairmill.workflows.protein.settings import Scheme
+    from pairmill.workflows.tables import format_of
+
+    pairwise = layout == "pairwise"
+    if pairwise and (columns is not None or header or format_of(output) != "tsv"):
+        raise InputError(
+            "--format pairwise is not a table: drop --columns, --header, CSV or Parquet"
+        )
+    chosen = formats.pairwise_columns() if pairwise else choose_columns(columns)
+    request = Request(queries, targets, Scheme(**scheme))
+    tables = request.search(filters, chosen, options) if filters else request.align(chosen, options)
+    if pairwise:
+        formats.write_pairwise(tables, output)
+    else:
+        formats.write_hits(tables, output, header)
+
+
+@click.command()
+@job_options
+def demo(output: str | None, options: RunOptions) -> None:
+    """Search generated proteins on a cluster, check the answer, and print the speed."""
+    from pairmill.workflows.protein.demo import run_demo
+    from pairmill.workflows.writing import open_output
+
+    with open_output(output) as file:
+        file.write(run_demo(options).encode())
+
+
+COMMANDS = [search, align, demo]

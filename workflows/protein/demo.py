@@ -1,0 +1,63 @@
+"""`pairmill demo`: a search whose answer is known, on a cluster sized to this machine."""
+
+import os
+import time
+
+import numpy as np
+
+from pairmill.pipeline.clusters import cluster
+from pairmill.pipeline.devices import choose_workspace, probe_card
+from pairmill.pipeline.errors import RunError
+from pairmill.pipeline.options import RunOptions
+from pairmill.workflows.protein.api import search
+from pairmill.workflows.protein.database import Database
+from pairmill.workflows.protein.synthetic import natural_lengths, random_proteins, relative_of
+
+# A few seconds of work either way.
+TARGETS = {"gpu": 100_000, "cpu": 5_000}
+QUERIES_PER_CARD, QUERIES_PER_CORE = 2_000, 50
+SHORTEST_QUERY = 100  # long enough that a relative stands far above chance
+
+
+def run_demo(options: RunOptions) -> str:
+    """What to print. Raises `RunError` if a planted relative is not its query's best hit."""
+    asked, request = options["device"], options["client"]
+    cards = {} if asked == "cpu" or request.name else {"this process": probe_card()}
+    preset = "local-cuda" if choose_workspace(asked, cards, None).device == "gpu" else "local-cpu"
+    with cluster(request.name or preset, workers=request.workers) as client:
+        client.wait_for_workers(1)
+        workers = len(client.nthreads())
+        device = choose_workspace(
+            asked, {} if asked == "cpu" else client.run(probe_card), None
+        ).device
+        cores = len(os.sched_getaffinity(0))
+        count = QUERIES_PER_CARD * workers if device == "gpu" else QUERIES_PER_CORE * cores
+        queries, targets, planted = _generate(count, max(TARGETS[device], count))
+
+        on_cluster = options | RunOptions(client=client, device=device)
+        search(queries, targets, **on_cluster | RunOptions(run_dir=None))  # compiles the kernels
+        start = time.perf_counter()
+        hits = search(queries, targets, **on_cluster)
+        seconds = time.perf_counter() - start
+
+    best = hits.drop_duplicates("qseqid")
+    if best["sseqid"].tolist() != planted.tolist():
+        raise RunError("the demo's answer is wrong: a planted relative is not its query's best hit")
+    cells = float(queries.lengths.sum()) * float(targets.lengths.sum())
+    return (
+        f"{best.head().to_string(index=False)}\n\n"
+        f"Aligned {len(queries):,} proteins with {len(targets):,} on {workers} {device.upper()} "
+        f"worker{'s' * (workers > 1)} in {seconds:.1f} s: "
+        f"{cells / seconds / 1e9:,.0f} billion cells a second.\n"
+        f"Each of the {len(planted):,} planted relatives is its query's best hit.\n"
+    )
+
+
+def _generate(query_count: int, target_count: int) -> tuple[Database, Database, np.ndarray]:
+    rng = np.random.default_rng(0)
+    queries = random_proteins(np.maximum(natural_lengths(query_count, rng), SHORTEST_QUERY), rng)
+    targets = random_proteins(natural_lengths(target_count, rng), rng)
+    planted = rng.choice(target_count, query_count, replace=False)
+    for query, place in zip(queries, planted, strict=True):
+        targets[place] = relative_of(query, rng)
+    return Database(queries), Database(targets), planted

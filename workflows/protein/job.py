@@ -1,0 +1,284 @@
+"""The three protein jobs: search, all scores, and pair i with pair i."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from importlib import import_module
+from typing import Any
+
+import numpy as np
+
+from pairmill.kernels.protein.model import (
+    FIELDS,
+    LENGTH_CLASSES,
+    NO_FLOOR,
+    TABLE_WIDTH,
+    Alignments,
+    Detail,
+    Mode,
+    Queries,
+    Scoring,
+    Selection,
+    field_count,
+)
+from pairmill.kernels.ragged import Ragged, offsets_of
+from pairmill.pipeline.dataset import Dataset
+from pairmill.pipeline.job import Job, Rates, Result, Tile
+from pairmill.pipeline.planning import grid, split_weighted
+from pairmill.pipeline.workspace import Workspace
+from pairmill.workflows.protein.statistics import Statistics
+
+LOCAL_RATES = Rates(gpu=6e12, cpu=1.5e11)
+OTHER_MODE_RATES = Rates(gpu=8e11, cpu=5e10)
+PAIR_RATES = Rates(gpu=5e11, cpu=5e9)
+
+# Query residues in a tile before its columns are split: enough to pack the stripes well on a
+# card, or to repay transposing the targets on a CPU.
+TALL_TILE = {"gpu": 2**17, "cpu": 2**12}
+MOST_RESIDUES = 2**28  # on either side of a tile: the kernels index them with 32 bits
+MOST_PAIRS = 2**25
+MOST_HITS = 2**17  # in one run of rows, which the client holds whole in order to rank it
+BYTES_PER_SEQUENCE = 32
+BYTES_PER_PAIR = 16  # a score, and its place in a list of candidates
+BORDER_BYTES = 8
+HOMOLOGUE_SHARE, MOST_HOMOLOGUES = 1 / 64, 4096  # of the targets; a generous guess, for planning
+
+
+@dataclass(frozen=True)
+class Comparison(Job):
+    """Both datasets hold `codes` and `offsets`; the queries may also hold a `profile`."""
+
+    queries: Dataset
+    targets: Dataset
+    scoring: Scoring
+
+    unit = "cells"
+
+    @property
+    def cost(self) -> float:
+        return float(len(self.queries["codes"])) * len(self.targets["codes"])
+
+    @property
+    def rates(self) -> Rates:
+        return LOCAL_RATES if self.scoring.mode == Mode.LOCAL else OTHER_MODE_RATES
+
+    @property
+    def _query_bytes_per_residue(self) -> int:
+        profile = self._queries().profile
+        return 1 if profile is None else 1 + TABLE_WIDTH * profile.itemsize
+
+    def _queries(self) -> Queries:
+        has_profile = "profile" in self.queries.names
+        return Queries(_residues(self.queries), self.queries["profile"] if has_profile else None)
+
+    def _load_queries(self, rows: range, workspace: Workspace) -> Any:
+        load = _kernels(workspace).load_queries
+        return workspace.cached(
+            self.queries, ("queries", rows), lambda: load(self._queries().part(rows))
+        )
+
+    def _load_targets(self, items: range, workspace: Workspace) -> Any:
+        load, targets = _kernels(workspace).load_targets, _residues(self.targets)
+        size = int(targets.offsets[items.stop] - targets.offsets[items.start])
+        return workspace.cached(
+            self.targets, ("targets", items), lambda: load(targets.part(items)), nbytes=2 * size
+        )
+
+    def _grid(self, tile_cost: float, workspace: Workspace, most_rows: float) -> Sequence[Tile]:
+        queries, targets = self.queries["offsets"], self.targets["offsets"]
+        room = workspace.cache_bytes / 4  # for each side's residues, and for each side's index
+        most_pairs = min(MOST_PAIRS, workspace.scratch_bytes / 2 / BYTES_PER_PAIR)
+        tall = max(1, min(int(queries[-1]), TALL_TILE[workspace.device], math.sqrt(tile_cost)))
+        # A power of four, so that calls with other queries find the same columns in the cache.
+        width = 4 ** round(math.log(max(tile_cost / tall, 1), 4))
+        width = min(width, MOST_RESIDUES, room, workspace.scratch_bytes / 2 / BORDER_BYTES)
+        columns = split_weighted(targets, width, min(room / BYTES_PER_SEQUENCE, most_pairs / 16))
+        if not columns:
+            return []
+        height = max(tall, tile_cost / max(1, min(width, int(targets[-1]))))
+        rows = split_weighted(
+            queries,
+            min(height, MOST_RESIDUES, room / self._query_bytes_per_residue),
+            min(most_rows, room / BYTES_PER_SEQUENCE, most_pairs / max(map(len, columns))),
+        )
+        return grid(rows, columns, lambda r, c: _total(queries, r) * _total(targets, c))
+
+
+@dataclass(frozen=True)
+class Scores(Comparison):
+    name = "protein-scores"
+
+    def plan(self, tile_cost: float, workspace: Workspace) -> Sequence[Tile]:
+        return self._grid(tile_cost, workspace, math.inf)
+
+    def compute(self, tile: Tile, workspace: Workspace) -> Result:
+        sides = (
+            self._load_queries(tile.rows, workspace),
+            self._load_targets(tile.columns, workspace),
+        )
+        return {
+            "scores": _kernels(workspace).all_scores(*sides, self.scoring, workspace.scratch_bytes)
+        }
+
+
+@dataclass(frozen=True)
+class Search(Comparison):
+    """A result has a row for each hit: by query, then by falling score, then by target."""
+
+    top: int
+    min_score: int | None
+    e_value: float | None
+    statistics: Statistics | None
+    skip_self: bool
+    detail: Detail
+
+    name = "protein-search"
+
+    @property
+    def merges(self) -> bool:
+        return True
+
+    @property
+    def finishes(self) -> bool:
+        return self.detail > Detail.SCORE
+
+    def plan(self, tile_cost: float, workspace: Workspace) -> Sequence[Tile]:
+        return self._grid(tile_cost, workspace, MOST_HITS / max(1, self._hits_per_query()))
+
+    def _hits_per_query(self) -> float:
+        count = len(self.targets["offsets"]) - 1
+        if self.top:
+            return min(self.top, count)
+        by_chance = self.e_value or math.inf
+        if self.statistics and self.min_score is not None and self.min_score > 0:
+            typical = np.array(1000)
+            expected = self.statistics.e_values(np.array(self.min_score), typical, typical)
+            by_chance = min(
+                by_chance, float(expected) * count * 1000 / self.statistics.database_size
+            )
+        return min(count, by_chance + min(count * HOMOLOGUE_SHARE, MOST_HOMOLOGUES))
+
+    def compute(self, tile: Tile, workspace: Workspace) -> Result:
+        hits = _kernels(workspace).candidates(
+            self._load_queries(tile.rows, workspace),
+            self._load_targets(tile.columns, workspace),
+            self.scoring,
+            self._selection(tile),
+            workspace.scratch_bytes,
+        )
+        query = hits.query.astype(np.int64) + tile.rows.start
+        target = hits.target.astype(np.int64) + tile.columns.start
+        found = {"query": query, "target": target, "score": hits.score}
+        if self.e_value is not None and self.statistics:
+            lengths = _lengths(self.queries, query), _lengths(self.targets, target)
+            passing = self.statistics.e_values(hits.score, *lengths) <= self.e_value
+            found = {name: values[passing] for name, values in found.items()}
+        return self._ranked(found)
+
+    def _selection(self, tile: Tile) -> Selection:
+        floor = 1 if self.scoring.mode == Mode.LOCAL else NO_FLOOR
+        floor = floor if self.min_score is None else max(floor, self.min_score)
+        possible = certain = np.full((len(tile.rows), LENGTH_CLASSES), floor, np.int32)
+        if self.e_value is not None and self.statistics:
+            m, n = (
+                _residues(self.queries).part(tile.rows),
+                _residues(self.targets).part(tile.columns),
+            )
+            classes = range(
+                int(n.lengths.min()).bit_length(), int(n.lengths.max()).bit_length() + 1
+            )
+            possible, certain = np.maximum(
+                self.statistics.floors(self.e_value, m.lengths, classes), floor
+            )
+        shift = tile.rows.start - tile.columns.start if self.skip_self else None
+        return Selection(self.top, possible, certain, shift)
+
+    def merge(self, left: Result, right: Result) -> Result:
+        return self._ranked({name: np.concatenate([left[name], right[name]]) for name in left})
+
+    def _ranked(self, hits: Result) -> Result:
+        order = np.lexsort((hits["target"], -hits["score"], hits["query"]))
+        if self.top:
+            query = hits["query"][order]
+            order = order[np.arange(len(query)) - np.searchsorted(query, query) < self.top]
+        return {name: values[order] for name, values in hits.items()}
+
+    def finish(self, tile: Tile, merged: Result, workspace: Workspace) -> Result:
+        """Align the hits. Only their targets are loaded, as the others may not fit."""
+        kernels, queries = _kernels(workspace), self._load_queries(tile.rows, workspace)
+        query, target = merged["query"], merged["target"]
+        sizes = _lengths(self.queries, query) + 2 * _lengths(self.targets, target)
+        half = workspace.scratch_bytes // 2
+        parts = [_as_result(_no_alignments(self.detail))]
+        for run in split_weighted(offsets_of(sizes + 4 * len(FIELDS)), min(half, MOST_RESIDUES)):
+            distinct, which = np.unique(target[run.start : run.stop], return_inverse=True)
+            targets = kernels.load_plain(_residues(self.targets).take(distinct))
+            pairs = (query[run.start : run.stop] - tile.rows.start, which)
+            parts.append(
+                _as_result(kernels.align(queries, targets, pairs, self.scoring, self.detail, half))
+            )
+        return merged | {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
+
+
+@dataclass(frozen=True)
+class Pairs(Comparison):
+    detail: Detail
+
+    name = "protein-align"
+
+    @property
+    def cost(self) -> float:
+        return float(_residues(self.queries).lengths @ _residues(self.targets).lengths)
+
+    @property
+    def rates(self) -> Rates:
+        return PAIR_RATES
+
+    def plan(self, tile_cost: float, workspace: Workspace) -> Sequence[Tile]:
+        queries, targets = self.queries["offsets"], self.targets["offsets"]
+        room = min(workspace.cache_bytes / 2, MOST_RESIDUES)
+        count, per_residue, cost = len(queries) - 1, self._query_bytes_per_residue, self.cost
+
+        def size(m: Any, n: Any, pairs: int) -> Any:
+            return m * per_residue + n + pairs * 2 * BYTES_PER_SEQUENCE
+
+        if count and cost <= tile_cost and size(queries[-1], targets[-1], count) <= room:
+            return [
+                Tile(range(count), range(1), cost)
+            ]  # as below, but that takes as long as the job
+        m, n = np.diff(queries), np.diff(targets)
+        cells, shares = offsets_of(m * n), np.maximum(m * n / tile_cost, size(m, n, 1) / room)
+        rows = split_weighted(np.concatenate([[0], np.cumsum(shares)]), 1)
+        return grid(rows, [range(1)], lambda r, _: _total(cells, r))
+
+    def compute(self, tile: Tile, workspace: Workspace) -> Result:
+        sides = self._load_queries(tile.rows, workspace), self._load_targets(tile.rows, workspace)
+        align = _kernels(workspace).align_in_step
+        return _as_result(align(*sides, self.scoring, self.detail, workspace.scratch_bytes))
+
+
+def _kernels(workspace: Workspace) -> Any:
+    return import_module(f"pairmill.kernels.protein.{workspace.device}")
+
+
+def _residues(data: Dataset) -> Ragged:
+    return Ragged(data["codes"], data["offsets"])
+
+
+def _lengths(data: Dataset, indices: np.ndarray) -> np.ndarray:
+    return data["offsets"][indices + 1] - data["offsets"][indices]
+
+
+def _total(offsets: np.ndarray, items: range) -> int:
+    return int(offsets[items.stop] - offsets[items.start])
+
+
+def _no_alignments(detail: Detail) -> Alignments:
+    paths = Ragged(np.empty(0, np.uint8), np.zeros(1, np.int64)) if detail == Detail.PATH else None
+    return Alignments(np.empty((0, field_count(detail)), np.int32), paths)
+
+
+def _as_result(alignments: Alignments) -> Result:
+    """The `FIELDS` that were found, and the steps of all the paths, end to end."""
+    result = dict(zip(FIELDS, np.ascontiguousarray(alignments.fields.T), strict=False))
+    return result if alignments.paths is None else result | {"steps": alignments.paths.values}

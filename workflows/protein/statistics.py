@@ -1,0 +1,121 @@
+"""E-values and bit scores as BLAST computes them, with Spouge's finite-size correction.
+
+Park, Sheetlin, Ma, Madden and Spouge, "New finite-size correction for local alignment score
+distributions", BMC Research Notes 5:286 (2012).
+"""
+
+import csv
+import functools
+import math
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from pairmill.kernels.protein.model import LENGTH_CLASSES, LETTERS, Mode, Scoring
+from pairmill.workflows.protein.matrices import named_matrix
+
+SCORE_BITS = 13  # every E-value has underflowed to 0 by a score of 2^13
+ROUNDING_MARGIN = 1e-9
+_STANDARD = np.ix_(*[[LETTERS.index(letter) for letter in "ACDEFGHIKLMNPQRSTVWY"]] * 2)
+
+
+@dataclass(frozen=True)
+class Statistics:
+    """An alignment of score S has a length of mean aS + b, variance αS + β, covariance σS + τ."""
+
+    lambda_: float
+    k: float
+    a: float
+    b: float
+    alpha: float
+    beta: float
+    sigma: float
+    tau: float
+    database_size: int
+
+    def bit_scores(self, score: np.ndarray) -> np.ndarray:
+        return (self.lambda_ * score - math.log(self.k)) / math.log(2)
+
+    def e_values(self, score: np.ndarray, m: np.ndarray, n: np.ndarray) -> np.ndarray:
+        """For a query of m residues and a target of n."""
+        return self._per_pair(score, m, n) * self.database_size / np.maximum(n, 1)
+
+    def _per_pair(self, score: np.ndarray, m: np.ndarray, n: np.ndarray) -> np.ndarray:
+        from scipy.special import ndtr
+
+        spread = np.sqrt(np.maximum(2 * self.alpha / self.lambda_, self.alpha * score + self.beta))
+        covariance = np.maximum(2 * self.sigma / self.lambda_, self.sigma * score + self.tau)
+
+        def room(length: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+            """The expected number of places to start, and the chance that there is any."""
+            z = (length - (self.a * score + self.b)) / spread
+            chance = ndtr(z)
+            return spread * (z * chance + np.exp(-z * z / 2) / math.sqrt(2 * math.pi)), chance
+
+        (places_m, chance_m), (places_n, chance_n) = room(m), room(n)
+        area = places_m * places_n + covariance * chance_m * chance_n
+        return area * self.k * np.exp(-self.lambda_ * score)
+
+    def floors(
+        self, e_value: float, m: np.ndarray, classes: range
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """The `possible` and `certain` tables of a `Selection`, filled in for `classes`.
+
+        `_per_pair` grows with n, so a class's shortest and longest targets bound all the others.
+        """
+        lengths, inverse = np.unique(m, return_inverse=True)
+        shortest = 2.0 ** (np.array(classes) - 1)
+        tables = np.ones((2, len(m), LENGTH_CLASSES), np.int32)
+        bounds = (
+            (shortest, 2 * shortest * (1 + ROUNDING_MARGIN)),
+            (2 * shortest, shortest * (1 - ROUNDING_MARGIN)),
+        )
+        for table, (n, divisor) in zip(tables, bounds, strict=True):
+            failing = np.zeros((len(lengths), len(n)), np.int32)
+            for bit in reversed(range(SCORE_BITS)):
+                trial = failing + 2**bit
+                expected = self._per_pair(trial, lengths[:, None], n) * self.database_size / divisor
+                failing = np.where(expected > e_value, trial, failing)
+            table[:, classes] = failing[inverse] + 1
+        return tables[0], tables[1]
+
+
+def statistics_for(scoring: Scoring, database_size: int) -> Statistics | str:
+    """BLAST's constants for this scoring, or the reason why there are none."""
+    if scoring.mode != Mode.LOCAL:
+        return "they are defined for local alignment only"
+    for name in _constants():
+        if np.array_equal(named_matrix(name)[_STANDARD], scoring.matrix[_STANDARD]):
+            break
+    else:
+        return f"BLAST has constants only for {', '.join(sorted(_constants()))}"
+    by_gaps = _constants()[name]
+    gapped = by_gaps.get(f"{scoring.gap_open}/{scoring.gap_extend}")
+    if gapped is None:
+        choices = ", ".join(gaps for gaps in by_gaps if gaps != "/")
+        return f"BLAST has constants for {name} only with the gap costs (open/extend) {choices}"
+    ungapped, twice_first = by_gaps["/"], 2 * (scoring.gap_open + scoring.gap_extend)
+    return Statistics(
+        lambda_=gapped["lambda"],
+        k=gapped["K"],
+        a=gapped["a"],
+        b=twice_first * (ungapped["a"] - gapped["a"]),
+        alpha=gapped["alpha"],
+        beta=twice_first * (ungapped["alpha"] - gapped["alpha"]),
+        sigma=gapped["sigma"],
+        tau=twice_first * (ungapped["alpha"] - gapped["sigma"]),
+        database_size=database_size,
+    )
+
+
+@functools.cache
+def _constants() -> dict[str, dict[str, dict[str, float]]]:
+    """By matrix, then by "open/extend"; "/" alone is ungapped."""
+    lines = Path(__file__).with_name("gumbel.tsv").read_text().splitlines()
+    constants: dict[str, dict[str, dict[str, float]]] = {"BLOSUM62": {}}  # the usual one first
+    for row in csv.DictReader((line for line in lines if line[0] != "#"), delimiter="\t"):
+        by_gaps = constants.setdefault(row.pop("matrix"), {})
+        gaps = f"{row.pop('gap_open')}/{row.pop('gap_extend')}"
+        by_gaps[gaps] = {name: float(value) for name, value in row.items()}
+    return constants
