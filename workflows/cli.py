@@ -25,6 +25,7 @@ STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 COMMAND_MODULES: list[str] = [
     "pairmill.workflows.protein.command",
     "pairmill.workflows.cluster.command",
+    "pairmill.workflows.sparse.command",
     "pairmill.workflows.edits.command",
     "pairmill.workflows.trips.command",
     "pairmill.workflows.extrema.command",
