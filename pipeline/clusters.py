@@ -1,14 +1,15 @@
 """Starting a cluster, or joining one."""
 
-import dataclasses
 import json
 import logging
 import os
 import shutil
 import socket
 import time
+import warnings
 import weakref
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
@@ -18,6 +19,8 @@ from distributed import Client
 
 from pairmill.pipeline import dashboard, keys
 from pairmill.pipeline.errors import InputError, RunError, describe
+from pairmill.pipeline.jobqueue import start_jobs
+from pairmill.pipeline.local import start_local
 from pairmill.pipeline.options import CLUSTER_VARIABLE
 from pairmill.pipeline.scratch import private_folder
 from pairmill.pipeline.settings import (
@@ -84,26 +87,28 @@ def _find_or_start(
     folder = private_folder(settings.staging, "cluster")
     stack.callback(shutil.rmtree, folder, ignore_errors=True)
     stack.enter_context(dask.config.set(DASK_CONFIG))
-    try:
-        if settings.protocol == "tls":
-            keys.write_keys(folder)
-        if settings.preset == "slurm":
-            from pairmill.pipeline.jobqueue import start_jobs
+    # On a thread, which Ctrl-C does not reach: a cluster that is half started cannot be closed.
+    with ThreadPoolExecutor(1) as thread:
+        starting = thread.submit(lambda: stack.enter_context(_start(settings, workers, folder)))
+        try:
+            started = starting.result()
+        except (InputError, RunError):
+            raise
+        except Exception as error:
+            cause: BaseException = error
+            while cause.__cause__:  # Dask wraps it in errors of its own
+                cause = cause.__cause__
+            raise RunError(f"the cluster {name} did not start: {describe(cause)}") from error
+    return settings, {"address": started, "security": _security(folder)}
 
-            started = start_jobs(settings, workers, folder, _security(folder))
-        else:
-            from pairmill.pipeline.local import start_local
 
-            settings = dataclasses.replace(settings, workers=workers or settings.workers)
-            started = start_local(settings, folder, _security(folder))
-    except (InputError, RunError):
-        raise
-    except Exception as error:  # Dask wraps the cause in errors of its own
-        cause: BaseException = error
-        while cause.__cause__:
-            cause = cause.__cause__
-        raise RunError(f"the cluster {name} did not start: {describe(cause)}") from error
-    return settings, {"address": stack.enter_context(started), "security": _security(folder)}
+def _start(settings: Settings, workers: int | None, folder: Path) -> Any:
+    if settings.protocol == "tls":
+        keys.write_keys(folder)
+    start = start_jobs if settings.preset == "slurm" else start_local
+    with dask.config.set({"temporary-directory": str(folder)}), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", r"Port \d+ is already in use")  # the log names the other
+        return start(settings, workers or settings.workers, folder, _security(folder))
 
 
 def _is_running(name: str) -> bool:

@@ -44,7 +44,8 @@ class Executor(Protocol):
     def end(self, status: Status) -> None:
         """The run has succeeded."""
 
-    def close(self) -> None: ...
+    def close(self) -> None:
+        """Give up the tasks that are still in flight."""
 
 
 class InProcess:

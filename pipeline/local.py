@@ -4,9 +4,8 @@ import logging
 import os
 import signal
 import sys
-import warnings
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from importlib.machinery import ModuleSpec
 from multiprocessing import resource_tracker
 from pathlib import Path
@@ -31,8 +30,9 @@ class QuietNanny(Nanny):
         with _main_module_hidden():
             return await super().instantiate()
 
-    async def close(self, timeout: float = CLOSING_SECONDS, reason: str = "nanny-close") -> Any:
-        return await super().close(min(timeout, CLOSING_SECONDS), reason)
+    async def kill(self, timeout: float = CLOSING_SECONDS, reason: str = "nanny-kill") -> None:
+        with suppress(TimeoutError):  # it has had its SIGKILL, but a busy machine is slow to act
+            await super().kill(min(timeout, CLOSING_SECONDS), reason)
 
 
 _specs: list[ModuleSpec | None] = []  # a stack, since nannies start side by side
@@ -53,7 +53,7 @@ def _main_module_hidden() -> Iterator[None]:
         main.__spec__ = _specs.pop()
 
 
-def start_local(settings: Settings, folder: Path, security: Any) -> Any:
+def start_local(settings: Settings, workers: int | None, folder: Path, security: Any) -> Any:
     options = {
         "protocol": f"{settings.protocol}://",
         "security": security,
@@ -70,33 +70,33 @@ def start_local(settings: Settings, folder: Path, security: Any) -> Any:
         options |= {"interface": settings.interface, "worker_dashboard_address": f"{LOOPBACK}:0"}
     else:
         options["host"] = LOOPBACK
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", r"Port \d+ is already in use")  # the log names the other
-        return (_on_cores if settings.device == "cpu" else _on_cards)(settings, options)
+    if settings.device == "cpu":
+        return _on_cores(workers, options)
+    return _on_cards(settings.devices, workers, options)
 
 
-def _on_cores(settings: Settings, options: dict[str, Any]) -> Any:
+def _on_cores(workers: int | None, options: dict[str, Any]) -> Any:
     cores = len(os.sched_getaffinity(0))
-    workers = settings.workers or min(cores, CPU_WORKERS)
+    workers = workers or min(cores, CPU_WORKERS)
     threads = {"NUMBA_NUM_THREADS": str(max(1, cores // workers))}
     return LocalCluster(n_workers=workers, env=threads, **options)
 
 
-def _on_cards(settings: Settings, options: dict[str, Any]) -> Any:
+def _on_cards(devices: tuple[str, ...] | None, workers: int | None, options: dict[str, Any]) -> Any:
     try:
         from dask_cuda import LocalCUDACluster
     except ImportError as error:
         raise InputError(
             f"local-cuda needs dask-cuda ({error}); install pairmill[cuda12] or pairmill[cuda13]"
         ) from error
-    cards = len(settings.devices) if settings.devices else count_cards()
+    cards = len(devices) if devices else count_cards()
     if not cards:
         raise InputError("local-cuda found no card; `pairmill doctor` says why")
-    if (settings.workers or 0) > cards:
-        raise InputError(f"{settings.workers} workers need a card each, and there are {cards}")
+    if (workers or 0) > cards:
+        raise InputError(f"{workers} workers need a card each, and there are {cards}")
     return LocalCUDACluster(
-        CUDA_VISIBLE_DEVICES=settings.devices and list(settings.devices),
-        n_workers=settings.workers,
+        CUDA_VISIBLE_DEVICES=devices and list(devices),
+        n_workers=workers,
         device_memory_limit=None,  # it spills only tasks' results, and ours are on the host
         **options,
     )

@@ -46,7 +46,7 @@ class Packs:
     def save(self, number: int, result: Result) -> None:
         archive = io.BytesIO()
         np.savez(archive, **cast(Any, result))
-        payload, path = archive.getbuffer(), self._path(number)
+        payload, path = archive.getvalue(), self._path(number)
         offset = path.stat().st_size if path.exists() else 0
         try:
             with path.open("ab") as file:
@@ -90,7 +90,7 @@ class Packs:
     def _path(self, number: int) -> Path:
         return self._folder / f"{self._stage}-{number // self._per_file:04}.pack"
 
-    def _sum(self, number: int, payload: bytes | memoryview) -> bytes:
+    def _sum(self, number: int, payload: bytes) -> bytes:
         state = xxhash.xxh3_128(f"{self._run_id} {self._stage} {number}".encode())
         state.update(payload)
         return state.digest()

@@ -7,11 +7,12 @@ import pickle
 import time
 import uuid
 from collections.abc import Callable, Iterator
-from concurrent.futures import CancelledError, Future
+from concurrent.futures import CancelledError, Future, wait
 from contextlib import contextmanager, suppress
 from typing import Any
 
 from distributed import Client, KilledWorker
+from distributed.client import ClosedClientError
 
 from pairmill.pipeline import dashboard, worker
 from pairmill.pipeline.clusters import settings_of
@@ -36,6 +37,7 @@ class OnCluster:
         self._job, self._client, self._settings = job, client, settings_of(client)
         self._id = uuid.uuid4().hex[:8]
         self._assignment: worker.Assignment | None = None
+        self._in_flight: dict[Future[Outcome], Any] = {}
         self._status: Status | None = None
         self._last_cause: str | None = None
         if self._settings.device == "cpu":
@@ -89,9 +91,11 @@ class OnCluster:
                 key=(f"{self._job.name}-{stage}-{self._id}", number),
                 priority=int(stage == "finish"),  # the output is waiting for these
             )
-        return asyncio.run_coroutine_threadsafe(
-            self._fetch(task, pending), self._client.loop.asyncio_loop
-        )
+        loop = self._client.loop.asyncio_loop
+        future = asyncio.run_coroutine_threadsafe(self._fetch(task, pending), loop)
+        self._in_flight[future] = pending
+        future.add_done_callback(self._in_flight.pop)
+        return future
 
     def check(self, status: Status) -> list[tuple[str, str]]:
         self._status = status
@@ -120,6 +124,10 @@ class OnCluster:
     def close(self) -> None:
         if self._assignment is None or self._client.status != "running":
             return
+        in_flight = self._in_flight.copy()
+        for pending in in_flight.values():
+            pending.release()  # which ends its `_fetch`; cancelling that would make Dask complain
+        wait(in_flight, FAREWELL_SECONDS)
         with suppress(OSError, ValueError, CancelledError):
             if status := self._status:
                 state = "done" if status.done == status.total else "stopped"
@@ -194,8 +202,6 @@ def _cause(events: Any, address: str) -> str:
 
 @contextmanager
 def _scheduler_errors() -> Iterator[None]:
-    from distributed.client import ClosedClientError
-
     try:
         yield
     except (OSError, CancelledError, ClosedClientError) as error:

@@ -46,7 +46,8 @@ def run(job: Job, options: RunOptions) -> Generator[tuple[Tile, Result], None, N
         resumed = sum(t.tile.cost for t in tasks() if t.key in directory) if directory else 0
         progress = Progress(job, total, resumed, options.get("quiet", False))
         executor.begin(len(tiles))
-        with closing(Window(executor, tasks(), progress, directory)) as window:
+        window = Window(executor, tasks(), progress, directory)
+        with closing(progress):
             results: Iterator[tuple[Tile, Result]]
             results = ((task.tile, window.take(task)) for task in tasks())
             if merging:

@@ -1,5 +1,6 @@
 """A cluster's settings: a preset of `cluster_configs`, or a user's file that extends one."""
 
+import codecs
 import difflib
 import os
 import re
@@ -27,6 +28,8 @@ DASK_CONFIG = {
     # One task at a time, so that a tile that kills its worker takes no other tile with it.
     "distributed.scheduler.worker-saturation": 1.0,
     "distributed.scheduler.dashboard.tasks.task-stream-length": 5000,
+    # Dask gives up on a worker that takes 15 s to restart, as one on a busy machine may.
+    "distributed.deploy.lost-worker-timeout": "1h",
     # Mapped inputs count as a worker's memory; one that paused for them would never resume.
     "distributed.worker.memory.pause": False,
     "distributed.worker.profile.enabled": False,
@@ -147,17 +150,26 @@ def _read(path: Path) -> dict[str, Any]:
             content = file.read(LARGEST_FILE_BYTES + 1)
         if len(content) > LARGEST_FILE_BYTES:
             raise InputError(f"{path}: too large to be a cluster's settings")
-        values = yaml.load(content, _Loader)
+        values = yaml.load(_as_text(content), _Loader)
     except OSError as error:
         raise InputError(f"{path}: {error.strerror}") from error
     except yaml.MarkedYAMLError as error:
         line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
         raise InputError(f"{path}{line}: {error.problem}") from error
-    except (yaml.YAMLError, RecursionError) as error:
-        raise InputError(f"{path}: not YAML text in UTF-8 or UTF-16") from error
+    except (yaml.YAMLError, RecursionError, LookupError, TypeError, UnicodeError) as error:
+        raise InputError(f"{path}: not YAML text") from error
     if not isinstance(values, dict):
         raise InputError(f"{path}: expected lines of the form `key: value`")
     return values
+
+
+def _as_text(content: bytes) -> str:
+    wide = content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+    try:
+        text = content.decode("utf-16" if wide else "utf-8-sig")
+    except UnicodeDecodeError:
+        text = content.decode("cp1252")
+    return "\n".join(line.rstrip(" \t\r") for line in text.split("\n"))  # YAML refuses a last tab
 
 
 def _convert(place: str, values: dict[str, Any]) -> dict[str, Any]:

@@ -45,12 +45,12 @@ def node_script(settings: Settings, cluster: Path, scheduler: str, name: str) ->
 
 
 def check_can_submit(settings: Settings) -> None:
-    if not shutil.which("sbatch"):
-        raise InputError("there is no sbatch here; run this on a Slurm login node")
     for name in ("output", "error"):
         folder = Path(str(settings.directives.get(name, ""))).parent
         if "%" not in str(folder) and not folder.is_dir():  # Slurm would fail the job silently
             raise InputError(f"the directive {name} names a folder that does not exist: {folder}")
+    if not shutil.which("sbatch"):
+        raise InputError("there is no sbatch here; run this on a Slurm login node")
 
 
 def sbatch(script: str) -> str:

@@ -68,11 +68,6 @@ class Window:
         self._top_up()
         return result
 
-    def close(self) -> None:
-        for _, future in self._running.values():
-            future.cancel()
-        self._progress.close()
-
     def _is_saved(self, task: Task) -> bool:
         return self._directory is not None and task.key in self._directory
 

@@ -124,6 +124,8 @@ class MapTiles(Job):
         if callable(self.combine):
             rows = len(next(iter(left.values())))
             return _pack("merge", self.combine(_unpack(left), _unpack(right)), rows)
+        if any(left[name].shape != right[name].shape for name in left):
+            raise InputError(f"with merge={self.combine!r}, fn must itself reduce along b")
         return {name: REDUCTIONS[str(self.combine)](left[name], right[name]) for name in left}
 
 

@@ -63,7 +63,8 @@ def test_one_tile_runs_on_the_callers_thread():
 
 def test_a_short_job_imports_nothing_heavy():
     script = (
-        "import sys; from tests.pipeline.jobs import nearest; from pairmill.pipeline.run import run;"
+        "import sys; from tests.pipeline.jobs import nearest;"
+        "from pairmill.pipeline.run import run;"
         "list(run(nearest(), {}));"
         "print(*{'dask', 'distributed', 'tqdm', 'yaml', 'jinja2', 'asyncio'} & set(sys.modules))"
     )

@@ -1,0 +1,3 @@
+from tests.pipeline.conftest import trace
+
+__all__ = ["trace"]

@@ -1,0 +1,111 @@
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+from numpy.testing import assert_array_equal
+
+from pairmill import InputError, RunError, map_tiles
+from tests.cluster.system import ROOT
+
+A, B = (
+    np.random.default_rng(seed).integers(0, 9, (count, 3)) for seed, count in [(0, 23), (1, 17)]
+)
+
+
+def distances(a, b):
+    return abs(a[:, None] - b[None]).sum(axis=2)
+
+
+WHOLE = distances(A, B)
+
+
+@pytest.mark.parametrize("tile", [(None, None), (5, 4), (1, 100)])
+@pytest.mark.parametrize("merge", [None, "sum", "min", "max"])
+def test_any_tiling_equals_one_call(device, merge, tile):
+    def reduced(a, b):
+        return getattr(distances(a, b), merge)(axis=1) if merge else distances(a, b)
+
+    options = {"tile_rows": tile[0], "tile_columns": tile[1], "device": device}
+    assert_array_equal(map_tiles(reduced, A, B, merge=merge, **options), reduced(A, B), strict=True)
+
+
+def test_fn_gets_the_devices_arrays_and_learns_its_place(device):
+    def describe(a, rows):
+        assert type(a).__module__.startswith("cupy" if device == "gpu" else "numpy")
+        return a.sum(axis=1), np.array(rows)
+
+    sums, places = map_tiles(describe, A, tile_rows=4, device=device)
+    assert (sums.tolist(), places.tolist()) == (A.sum(axis=1).tolist(), list(range(len(A))))
+
+
+def test_a_merge_of_ones_own_on_a_cluster(client):
+    def closest(a, b, columns):
+        return distances(a, b).min(axis=1), distances(a, b).argmin(axis=1) + columns.start
+
+    def keep(left, right):
+        return tuple(np.where(right[0] < left[0], r, x) for x, r in zip(left, right, strict=True))
+
+    found = map_tiles(closest, A, B, merge=keep, tile_rows=9, tile_columns=2, client=client)
+    assert_array_equal(found, (WHOLE.min(axis=1), WHOLE.argmin(axis=1)))
+
+
+def test_it_resumes_unless_the_function_has_changed(tmp_path):
+    def traced(a):
+        with (tmp_path / "calls").open("a") as calls:
+            calls.write("x")
+        return a * 2
+
+    for _ in range(2):
+        assert_array_equal(map_tiles(traced, A, tile_rows=5, run_dir=tmp_path / "run"), A * 2)
+    assert (tmp_path / "calls").read_text() == "xxxxx"
+    with pytest.raises(InputError, match="fn was function"):
+        map_tiles(lambda a: a * 3, A, tile_rows=5, run_dir=tmp_path / "run")
+
+
+def test_empty_sides_keep_their_shape():
+    assert map_tiles(distances, A[:0], B).shape == (0, len(B))
+    assert map_tiles(distances, A, B[:0]).shape == (len(A), 0)
+
+
+def test_the_inputs_are_neither_changed_nor_handed_back():
+    values = A.copy()
+    assert not np.shares_memory(map_tiles(lambda a: a, values, device="cpu"), values)
+    with pytest.raises(RunError, match="read-only"):
+        map_tiles(lambda a: np.add(a, 1, out=a), values, device="cpu")
+    assert values.flags.writeable
+
+
+@pytest.mark.gpu
+def test_an_array_on_the_card_gives_one():
+    import cupy
+
+    found = map_tiles(distances, cupy.asarray(A), B, tile_columns=5)
+    assert_array_equal(found.get(), WHOLE)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "options", "message"),
+    [
+        ((3, A), {}, "fn must be a function"),
+        ((abs, ["a"]), {}, "a must be an array of numbers"),
+        ((distances, A, [[1], [1, 2]]), {}, "b is not an array"),
+        ((distances, A, B), {"merge": "mean"}, "unknown merge 'mean'"),
+        ((abs, A), {"merge": "sum"}, "need b"),
+        ((abs, A), {"tile_rows": 0}, "tile_rows must be a whole number"),
+        ((lambda a: a.sum(), A), {}, r"fn returned the shape \(\) for 23 rows"),
+        ((lambda a: None, A), {}, "must return an array or a tuple of arrays, not None"),
+        ((lambda a, b: a[:, 0], A, B), {}, "without merge, fn must return matrices"),
+        ((distances, A, B), {"merge": "sum", "tile_columns": 5}, "reduce along b"),
+    ],
+)
+def test_misuse_is_refused(arguments, options, message):
+    with pytest.raises(InputError, match=message):
+        map_tiles(*arguments, **options)
+
+
+def test_the_example(tmp_path):
+    command = [sys.executable, ROOT / "examples" / "own_kernel.py", tmp_path]
+    for _ in range(2):  # the second process must recognise the first one's functions
+        assert subprocess.check_output(command, text=True).startswith("2000 of 2000 queries")
+    assert (tmp_path / "journal.jsonl").read_text().count('"compute"') == 10
