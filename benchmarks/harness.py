@@ -55,8 +55,11 @@ def peak_bytes(call: Callable[[], object], device: str) -> int:
         import cupy
 
         pool = cupy.cuda.MemoryPool()
-        with cupy.cuda.using_allocator(pool.malloc):
+        cupy.cuda.set_allocator(pool.malloc)  # `using_allocator` would miss the engine's thread
+        try:
             call()
+        finally:
+            cupy.cuda.set_allocator(cupy.get_default_memory_pool().malloc)
         return pool.total_bytes()
     tracemalloc.start()
     try:
