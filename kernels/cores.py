@@ -27,6 +27,14 @@ def compiled(function: Callable[..., Any]) -> Any:
         return numba.njit(**options)(function)
 
 
+def inlined(function: Callable[..., Any]) -> Any:
+    """A helper of a `compiled` hot loop, which may not allocate or return arrays.
+
+    An ordinary call counts references to each array that it passes, and stops vectorisation.
+    """
+    return numba.njit(forceinline=True, error_model="numpy", _nrt=False)(function)
+
+
 def core_count() -> int:
     """The cores that this process may use, or `NUMBA_NUM_THREADS` if that is set."""
     return numba.config.NUMBA_NUM_THREADS
