@@ -2,15 +2,18 @@
 
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from typing import Any
 
 from pairmill.kernels.cuda import DeviceArray
 
 _CUDA_KINDS = (2, 13)  # DLPack's device memory and managed memory
+_PLAIN_TYPES = {f"torch.{name}": name for name in ("uint8", "int8", "int16", "int32", "int64")}
 
 
 def is_on_card(array: object) -> bool:
+    if is_tensor(array):
+        return array.is_cuda  # type: ignore[attr-defined]
     locate = getattr(array, "__dlpack_device__", None)
     try:
         return locate is not None and locate()[0] in _CUDA_KINDS
@@ -23,14 +26,24 @@ def is_tensor(array: object) -> bool:
     return torch is not None and isinstance(array, torch.Tensor)
 
 
-@contextmanager
-def on_card_of(array: Any) -> Iterator[None]:
+def card_of(array: Any) -> int:
+    return array.get_device() if is_tensor(array) else int(array.__dlpack_device__()[1])
+
+
+def on_card_of(array: Any) -> AbstractContextManager[Any]:
     """Make the array's card current, and its library's current stream CuPy's too."""
     import cupy
 
-    with cupy.cuda.Device(int(array.__dlpack_device__()[1])):
+    return array.device if isinstance(array, cupy.ndarray) else _on_card_of_foreign(array)
+
+
+@contextmanager
+def _on_card_of_foreign(array: Any) -> Iterator[None]:
+    import cupy
+
+    with cupy.cuda.Device(card := card_of(array)):
         if is_tensor(array):
-            stream = sys.modules["torch"].cuda.current_stream(array.device)
+            stream = sys.modules["torch"].cuda.current_stream(card)
             with _cupy_stream(stream):
                 yield
         else:
@@ -54,8 +67,19 @@ def as_cupy(array: Any) -> DeviceArray:
     if isinstance(array, cupy.ndarray):
         return array
     if is_tensor(array):
+        if array.is_cuda and str(array.dtype) in _PLAIN_TYPES and array.is_contiguous():
+            return _view_of(array)
         array = array.detach()
     return cupy.from_dlpack(array) if is_on_card(array) else cupy.asarray(array)
+
+
+def _view_of(tensor: Any) -> DeviceArray:
+    """Much quicker than DLPack, which orders two streams that `on_card_of` has made one."""
+    import cupy
+
+    memory = cupy.cuda.UnownedMemory(tensor.data_ptr(), tensor.nbytes, tensor, tensor.get_device())
+    dtype = _PLAIN_TYPES[str(tensor.dtype)]
+    return cupy.ndarray(tuple(tensor.shape), dtype, cupy.cuda.MemoryPointer(memory, 0))
 
 
 def like(result: Any, example: object) -> Any:
