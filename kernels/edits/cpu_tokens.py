@@ -14,7 +14,7 @@ def compact(
     spans: Spans, rule: Rule, marked: np.ndarray, width: int = 0, padding: int = 0
 ) -> Spans:
     """A copy without the tokens that `rule` drops. Rows are padded up to `width`."""
-    flat = spans.values.reshape(-1)
+    flat = spans.values
     kept, lengths = np.full_like(flat, padding), np.empty_like(spans.lengths)
     if rule == Rule.REPEATS:
         dropped = np.zeros(len(flat), bool)
@@ -22,7 +22,7 @@ def compact(
     else:
         dropped = np.isin(flat, marked)
     _compact(flat, spans.starts, spans.lengths, dropped, int(rule), kept, lengths)
-    return Spans(kept.reshape(spans.values.shape), spans.starts, lengths, spans.longest)
+    return Spans(kept, spans.starts, lengths, spans.longest)
 
 
 @compiled

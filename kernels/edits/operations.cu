@@ -16,6 +16,7 @@
 //
 // Limits: 32-bit cells need one sequence of each pair to be under 2^14 tokens, 64-bit cells 2^30.
 
+#include "rows.cuh"
 #include "warp.cuh"
 
 constexpr int POLL_NANOSECONDS = 200;  // a waiting stripe leaves the scheduler to working ones
@@ -102,26 +103,23 @@ struct Strip {
 
 template <typename Token>
 __device__ __forceinline__ Token token_at(const Token* tokens, int index, int count) {
-    return unsigned(index) < unsigned(count) ? tokens[index] : 0;
+    return unsigned(index) < unsigned(count) ? __ldg(tokens + index) : 0;
 }
 
 // References of at most lanes * ROWS tokens, WARP / lanes pairs to a warp.
 template <typename Token, int ROWS>
-__global__ void count_short(
-    const Token* __restrict__ references, const long long* reference_starts,
-    const int* reference_lengths, const Token* __restrict__ hypotheses,
-    const long long* hypothesis_starts, const int* hypothesis_lengths, int match_score,
-    int diagonal_first, int4* counts, long long pairs, int lanes) {
+__global__ void count_short(Rows<Token> references, Rows<Token> hypotheses, int match_score,
+                            int diagonal_first, int4* counts, int lanes) {
     using Cell = unsigned;
     const Scoring<Cell> scoring(match_score, diagonal_first);
     const int team = threadIdx.x % WARP / lanes, lane = threadIdx.x % WARP % lanes;
     const long long warp = (1LL * blockIdx.x * blockDim.x + threadIdx.x) / WARP;
     const long long pair = warp * (WARP / lanes) + team;
-    const bool has_pair = team < WARP / lanes && pair < pairs;
-    const int rows = has_pair ? reference_lengths[pair] : 0;
-    const int columns = has_pair ? hypothesis_lengths[pair] : 0;
-    const Token* reference = references + (has_pair ? reference_starts[pair] : 0);
-    const Token* hypothesis = hypotheses + (has_pair ? hypothesis_starts[pair] : 0);
+    const bool has_pair = team < WARP / lanes && pair < references.count;
+    const int rows = has_pair ? references.length(pair) : 0;
+    const int columns = has_pair ? hypotheses.length(pair) : 0;
+    const Token* reference = references.tokens(has_pair ? pair : 0);
+    const Token* hypothesis = hypotheses.tokens(has_pair ? pair : 0);
     const int last_lane = max(rows - 1, 0) / ROWS;
 
     Strip<Token, Cell, ROWS> strip(scoring, reference, lane * ROWS, rows);
@@ -140,31 +138,28 @@ __global__ void count_short(
     }
 }
 
-// One warp a block, and pairs * stripes blocks. `borders` has `border_stride` cells for each pair:
+// One warp a block, and pairs * stripes blocks. `borders` has room for one row of each pair:
 // the row between two stripes, overwritten as each passes. `progress` starts as zeros: a ticket
 // counter, then for each stripe the number of columns that it has finished.
 template <typename Token, typename Cell, int ROWS>
-__global__ void count_long(
-    const Token* __restrict__ references, const long long* reference_starts,
-    const int* reference_lengths, const Token* __restrict__ hypotheses,
-    const long long* hypothesis_starts, const int* hypothesis_lengths, int match_score,
-    int diagonal_first, int4* counts, int stripes, Cell* borders, long long border_stride,
-    int* progress) {
+__global__ void count_long(Rows<Token> references, Rows<Token> hypotheses, int match_score,
+                           int diagonal_first, int4* counts, int stripes, Cell* borders,
+                           int* progress) {
     const Scoring<Cell> scoring(match_score, diagonal_first);
     const int lane = threadIdx.x;
     // Tickets, unlike block indices, ensure that the stripe to be waited for has already started.
     const int ticket = __shfl_sync(ALL_LANES, lane == 0 ? atomicAdd(progress, 1) : 0, 0);
     const int pair = ticket / stripes, stripe = ticket % stripes;
-    const int rows = reference_lengths[pair], columns = hypothesis_lengths[pair];
+    const int rows = references.length(pair), columns = hypotheses.length(pair);
     const int last_lane = max(rows - 1, 0) / ROWS - stripe * WARP;
     if (last_lane < 0) return;
     const bool hands_on = last_lane >= WARP && lane == WARP - 1;
     const int first_row = (stripe * WARP + lane) * ROWS;
-    const Token* hypothesis = hypotheses + hypothesis_starts[pair];
-    volatile Cell* border = borders + pair * border_stride;
+    const Token* hypothesis = hypotheses.tokens(pair);
+    volatile Cell* border = borders + pair * hypotheses.longest;
     volatile int* finished = progress + 1 + ticket;
 
-    Strip<Token, Cell, ROWS> strip(scoring, references + reference_starts[pair], first_row, rows);
+    Strip<Token, Cell, ROWS> strip(scoring, references.tokens(pair), first_row, rows);
     Token next = token_at(hypothesis, -lane, columns);
     for (int base = 0; base < columns + WARP - 1; base += WARP) {
         Cell incoming = scoring.empty;

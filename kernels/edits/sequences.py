@@ -14,6 +14,7 @@ class Spans(NamedTuple):
 
     Padded rows, ragged data and any selection from either take this form without a copy of their
     values. Values are signed integers, starts int64 and lengths int32; none exceeds `longest`.
+    On a card, the rows of a matrix need no starts, full rows no lengths, and lengths may be int64.
     """
 
     values: Any

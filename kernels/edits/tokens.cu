@@ -1,10 +1,11 @@
-// Preparing padded token arrays: checking lengths, dropping tokens, and numbering words.
+// Preparing token arrays: dropping tokens, and numbering words.
 //
-// Mapping: `measure` has a thread for each row. The others have a warp for each row or pair, which
-// reads 32 tokens at a time and keeps their order. Output goes to the same offsets as its input.
+// Mapping: a warp for each row or pair, which reads 32 tokens at a time and keeps their order.
+// Output goes to the same offsets as its input.
 //
 // Limits: rows of under 2^31 tokens. Sets of marked tokens are searched linearly.
 
+#include "rows.cuh"
 #include "warp.cuh"
 
 enum Rule { REPEATS, BLANKS, SPARE_SEPARATORS };
@@ -22,35 +23,17 @@ struct TokenSet {
     }
 };
 
-// Spans for rows of `width` tokens. `longest` starts at 0, and ends above `limit` if any length
-// is negative or above it.
-template <typename Length>
-__global__ void measure(const Length* given, long long rows, long long width, int limit,
-                        long long* starts, int* lengths, int* longest) {
-    const long long row = 1LL * blockIdx.x * blockDim.x + threadIdx.x;
-    int length = 0;
-    if (row < rows) {
-        const unsigned long long value = given[row];  // a negative one becomes huge
-        length = lengths[row] = value > limit ? limit + 1 : int(value);
-        starts[row] = row * width;
-    }
-    length = warp_max(length);
-    if (threadIdx.x % WARP == 0) atomicMax(longest, length);
-}
-
 // Copies each row without the tokens that `rule` drops, and pads it to `width`, which may be 0.
 template <typename Token>
-__global__ void compact(const Token* __restrict__ values, const long long* starts,
-                        const int* lengths, long long rows, int rule, const Token* marked_tokens,
-                        int marked_count, long long width, Token padding, Token* kept_values,
-                        int* kept_lengths) {
+__global__ void compact(Rows<Token> rows, int rule, const Token* marked_tokens, int marked_count,
+                        long long width, Token padding, Token* kept_values, int* kept_lengths) {
     const long long row = (1LL * blockIdx.x * blockDim.x + threadIdx.x) / WARP;
-    if (row >= rows) return;
+    if (row >= rows.count) return;
     const TokenSet<Token> marked{marked_tokens, marked_count};
     const int lane = threadIdx.x % WARP;
-    const Token* tokens = values + starts[row];
-    Token* kept = kept_values + starts[row];
-    int length = lengths[row], count = 0;
+    const Token* tokens = rows.tokens(row);
+    Token* kept = kept_values + rows.start(row);
+    int length = rows.length(row), count = 0;
     while (rule == SPARE_SEPARATORS && length > 0 && marked.has(tokens[length - 1])) --length;
 
     for (int base = 0; base < length; base += WARP) {
@@ -73,16 +56,25 @@ template <typename Token>
 struct Sentence {
     const Token* tokens;
     int length;
-    TokenSet<Token> separators;
+    TokenSet<Token> blanks, separators;
 
-    __device__ bool in_word(int i) const { return i < length && !separators.has(tokens[i]); }
+    // The nearest position in the given direction that holds no blank; it may be off either end.
+    __device__ int step(int i, int direction) const {
+        do i += direction;
+        while (0 <= i && i < length && blanks.has(tokens[i]));
+        return i;
+    }
+
+    __device__ bool in_word(int i) const {
+        return 0 <= i && i < length && !separators.has(tokens[i]);
+    }
 
     // The whole warp lists the words, and counts them.
     __device__ int list_words(int* words) const {
         int count = 0;
         for (int base = 0; base < length; base += WARP) {
             const int i = base + threadIdx.x % WARP;
-            const bool begins = in_word(i) && (i == 0 || !in_word(i - 1));
+            const bool begins = in_word(i) && !blanks.has(tokens[i]) && !in_word(step(i, -1));
             const int slot = append_slot(begins, count);
             if (begins) words[slot] = i;
         }
@@ -92,39 +84,39 @@ struct Sentence {
     __device__ unsigned hash(int word) const {
         constexpr unsigned long long GOLDEN_RATIO = 0x9e3779b97f4a7c15ull;
         unsigned long long state = 0;
-        for (int i = word; in_word(i); ++i) {
+        for (int i = word; in_word(i); i = step(i, 1)) {
             state = (state + tokens[i] + 1) * GOLDEN_RATIO;
             state ^= state >> 32;
         }
         return unsigned(state);
     }
 
-    __device__ bool same_word(int word, const Sentence& other, int other_word) const {
-        for (; in_word(word); ++word, ++other_word) {
-            if (other_word == other.length || tokens[word] != other.tokens[other_word]) return false;
+    __device__ bool same_word(int i, const Sentence& other, int j) const {
+        for (; in_word(i); i = step(i, 1), j = other.step(j, 1)) {
+            if (j == other.length || tokens[i] != other.tokens[j]) return false;
         }
-        return !other.in_word(other_word);
+        return !other.in_word(j);
     }
 };
 
 // Replaces each word by the position of an equal word of the reference, or by NO_WORD. A hash only
 // picks where to look in the pair's table, which has a slot for each reference token.
 template <typename Token>
-__global__ void number_words(
-    const Token* __restrict__ references, const long long* reference_starts,
-    const int* reference_lengths, const Token* __restrict__ hypotheses,
-    const long long* hypothesis_starts, const int* hypothesis_lengths, long long pairs,
-    const Token* separator_tokens, int separator_count, int* tables, int* reference_words,
-    int* reference_counts, int* hypothesis_words, int* hypothesis_counts) {
+__global__ void number_words(Rows<Token> references, Rows<Token> hypotheses,
+                             const Token* blank_tokens, int blank_count,
+                             const Token* separator_tokens, int separator_count, int* tables,
+                             int* reference_words, int* reference_counts, int* hypothesis_words,
+                             int* hypothesis_counts) {
     const long long pair = (1LL * blockIdx.x * blockDim.x + threadIdx.x) / WARP;
-    if (pair >= pairs) return;
+    if (pair >= references.count) return;
     const int lane = threadIdx.x % WARP;
+    const TokenSet<Token> blanks{blank_tokens, blank_count};
     const TokenSet<Token> separators{separator_tokens, separator_count};
-    const long long start = reference_starts[pair], hypothesis_start = hypothesis_starts[pair];
-    const Sentence<Token> reference{references + start, reference_lengths[pair], separators};
-    const Sentence<Token> hypothesis{hypotheses + hypothesis_start, hypothesis_lengths[pair],
-                                     separators};
-    int* table = tables + start;
+    auto read = [&](const Rows<Token>& rows) {
+        return Sentence<Token>{rows.tokens(pair), rows.length(pair), blanks, separators};
+    };
+    const Sentence<Token> reference = read(references);
+    int* table = tables + references.start(pair);
     const int slots = reference.length;
     for (int slot = lane; slot < slots; slot += WARP) table[slot] = NO_WORD;
 
@@ -138,12 +130,14 @@ __global__ void number_words(
         }
         return enter ? word : NO_WORD;
     };
-    auto number_all = [&](const Sentence<Token>& sentence, int* words, int* total, bool enter) {
+    auto number_all = [&](const Rows<Token>& rows, int* all_words, int* counts, bool enter) {
+        const Sentence<Token> sentence = read(rows);
+        int* words = all_words + rows.start(pair);
         const int count = sentence.list_words(words);
         __syncwarp();
         for (int i = lane; i < count; i += WARP) words[i] = number(sentence, words[i], enter);
-        if (lane == 0) *total = count;
+        if (lane == 0) counts[pair] = count;
     };
-    number_all(reference, reference_words + start, reference_counts + pair, true);
-    number_all(hypothesis, hypothesis_words + hypothesis_start, hypothesis_counts + pair, false);
+    number_all(references, reference_words, reference_counts, true);
+    number_all(hypotheses, hypothesis_words, hypothesis_counts, false);
 }

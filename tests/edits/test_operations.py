@@ -188,8 +188,19 @@ def test_a_length_outside_the_array_is_refused(xp, length):
     tokens, lengths = xp.zeros((2, 3), np.int32), xp.asarray([3, length])
     with pytest.raises(InputError, match=rf"hypothesis_lengths\[1\] is {length}, outside"):
         edits.operations(tokens, tokens, None, lengths)
+    with pytest.raises(InputError, match=rf"reference_lengths\[1\] is {length}, outside"):
+        edits.operations(tokens, tokens, lengths, blank=1, separator=2)
     with pytest.raises(InputError, match=rf"lengths\[1\] is {length}, outside"):
         edits.collapse_repeated(tokens, lengths)
+    wide = xp.zeros((2, 70_000), np.int8)
+    with pytest.raises(InputError, match=r"reference_lengths\[0\] is 70001, outside"):
+        edits.operations(wide, wide, xp.asarray([70_001, length]), xp.asarray([1, 1]))
+
+
+def test_padding_far_past_the_longest_row(xp):
+    tokens = xp.asarray(np.tile(np.arange(50_000), (2, 1)))
+    found = edits.operations(tokens, tokens[:, 1:], xp.asarray([40, 0]), xp.asarray([40, 3]))
+    assert found.tolist() == [[1, 1, 0, 40], [3, 0, 0, 0]]
 
 
 def test_other_bad_input(xp, monkeypatch):
@@ -265,5 +276,9 @@ def test_tensors_stay_on_the_callers_stream():
         assert (counts.device, counts.dtype) == (reference.device, torch.int32)
         assert counts.tolist() == [[0, 0, 7, 50]] * 64
         assert kept.tolist() == [2] * 64
+    views = reference.int().T, hypothesis.to(torch.uint8).T, lengths.cuda()[:50]
+    assert edits.operations(*views)[6:8].tolist() == [[14, 0, 50, 50], [14, 0, 0, 50]]
+    assert edits.operations(reference[:0], hypothesis[:0], lengths.cuda()[:0]).shape == (0, 4)
+    assert edits.operations(reference[3:], hypothesis[3:], separator=1)[0].tolist() == [0, 0, 1, 1]
     on_host = edits.operations(reference.cpu(), hypothesis.cpu(), device="gpu")
     assert torch.equal(on_host, counts.cpu())

@@ -63,6 +63,7 @@ def test_encodings_and_line_ends(files, encoding, newline):
         ("my café.wav\ta b\n", "my cafe\u0301.wav\ta\n", (0, 1, 0, 2, 1)),
         ("u1 a\tb\u2028c\x85d\n", "u1 a b c d\n", (0, 0, 0, 4, 1)),
         ("a b (one)\nc (two)\n", "c (two)\n(one)\n", (0, 2, 0, 3, 2)),
+        ("# one (u1)\n", "one (u1)\n", (0, 1, 0, 2, 1)),
         ('u1\t"a b"\n', "u1\ta b\n", (0, 0, 2, 2, 1)),
     ],
 )
@@ -74,6 +75,13 @@ def test_a_format_overrides_detection(files):
     assert edits.wer(*files("1 a\n", "2 a\n"), format="lines").reference_length == 2
     assert edits.wer(*files("x a\n", "x a\n"), format="kaldi").reference_length == 1
     assert edits.wer(*files("a (x)\n", "a (x)\n"), format="trn").reference_length == 1
+
+
+def test_first_words_that_may_be_ids(files):
+    lines = [f"{first}{second} a b\n" for first in "abcdefgh" for second in "abcdefgh"]
+    assert edits.wer(*files(*["".join(lines)] * 2)).reference_length == 2 * 64
+    with pytest.warns(UserWarning, match="--format kaldi"):
+        assert edits.wer(*files(*["".join(lines[:8])] * 2)).reference_length == 3 * 8
 
 
 def test_a_file_beside_objects(files):
@@ -105,7 +113,7 @@ def test_missing_hypotheses_can_be_scored_as_empty(files):
         ((REFERENCE, "u1 a\n"), r"missing from .*hyp.txt: u2, u3"),
         ((REFERENCE, REFERENCE + "u2 no\n"), r"hyp.txt: repeated ids: u2 \(line 4\)"),
         (("a\nb\nc\n", "a\n"), r"ref.txt has 3 lines, but .* has 1; without a partner: 2, 3"),
-        ((REFERENCE, "the cafe\nyes\nb c\n"), "choose the format lines"),
+        ((REFERENCE, "the cafe\nyes\nb c\n"), "use --format lines"),
         (("a (u1)\nb (u2)\nc\n",) * 2, "line 3: no id in brackets"),
         (("u1\t0.5\ta b\n",) * 2, "line 1: more than two columns"),
         (("id,text\nu1,a, b\n",) * 2, "line 2: 3 fields"),

@@ -1,6 +1,5 @@
 import numpy as np
 import pandas as pd
-import polars as pl
 import pyarrow as pa
 import pytest
 from hypothesis import given, settings
@@ -71,9 +70,13 @@ def test_characters_are_code_points_after_nfc():
     assert edits.cdist(["e\u0301", "é ", "É", "\ud800"], "é").tolist() == [[0], [1], [1], [1]]
 
 
-@pytest.mark.parametrize("column", [tuple, iter, np.array, pd.Series, pl.Series, pa.array])
+@pytest.mark.parametrize("column", [tuple, iter, np.array, pd.Series, pa.array])
 def test_any_column_of_strings(column):
     assert edits.cdist(column(["kitten", ""]), ["sitting"]).tolist() == [[3], [7]]
+
+
+def test_a_polars_column():
+    assert edits.cdist(pytest.importorskip("polars").Series(["ab"]), "b").tolist() == [[1]]
 
 
 def test_a_file_of_strings(files):

@@ -1,8 +1,6 @@
 import jiwer
 import numpy as np
 import pandas as pd
-import polars as pl
-import pyarrow as pa
 import pytest
 
 from pairmill import InputError, InputWarning, edits
@@ -87,9 +85,10 @@ def test_text_is_compared_as_given_after_nfc():
     assert counts(edits.cer(" 😀 é\n", "😀e\u0301")) == [0, 1, 0, 3]
 
 
-@pytest.mark.parametrize("table", [pd.DataFrame, pl.DataFrame, pa.table])
-def test_tables_and_mappings_pair_by_id(table):
-    reference = table({"id": ["u", "v"], "text": ["a b", "c"]})
+@pytest.mark.parametrize("convert", ["to_pandas", "clone", "to_arrow"])
+def test_tables_and_mappings_pair_by_id(convert):
+    frame = pytest.importorskip("polars").DataFrame({"id": ["u", "v"], "text": ["a b", "c"]})
+    reference = getattr(frame, convert)()
     found = edits.wer(reference, {"v": "c", "u": "a"}, output="polars").table
     assert found.select("id", "deletions").rows() == [("u", 1), ("v", 0)]
 

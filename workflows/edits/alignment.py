@@ -70,7 +70,9 @@ def align(references: Ragged, hypotheses: Ragged, vocabulary: list[str], costs: 
     """Always on the CPU: people read these, so there are never many."""
     from pairmill.kernels.edits import cpu
 
-    paths = cpu.alignments(*map(Spans.from_ragged, (references, hypotheses)), COSTS[costs])
+    paths = cpu.alignments(
+        Spans.from_ragged(references), Spans.from_ragged(hypotheses), COSTS[costs]
+    )
     reference, hypothesis = np.full((2, len(paths.values)), GAP, np.int32)
     reference[paths.values != Step.INSERTION] = references.values
     hypothesis[paths.values != Step.DELETION] = hypotheses.values

@@ -10,15 +10,18 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
+from pairmill.pipeline.errors import warn
+
 TRN_LINE = re.compile(r"(.*)\(([^()]+)\)\s*", re.DOTALL)
 _MARK_OF_AN_ID = re.compile(r"[0-9_]|\w[/\\]\w|\.(wav|flac|mp3|ogg|opus|m4a|sph)$", re.IGNORECASE)
 _JSON_OBJECT = re.compile(r'\s*(\[\s*)?\{\s*"')
 _DELIMITED = re.compile(r'"?([^\s",;]+)"?([,;])(?!\s)')
-_COMMENT = re.compile(r";;|#(\s|$)")
+_COMMENT = re.compile(r";;|#(\s|$)(?!.*\)\s*$)")  # a trn line may begin with the word "#"
 
 SAMPLE_LINES = 2000
 TITLE_LINES = 5  # that may stand above a header
-DISTINCT_BY_DESIGN = 50  # so many sentences never all begin with different words
+# Sentences seldom, and then never, all begin with different words.
+DISTINCT_BY_CHANCE, DISTINCT_BY_DESIGN = 8, 50
 _UTTERANCE = ("utt", "utterance", "segment", "recording", "file", "audio", "")
 ID_COLUMNS = (
     *(f"{word}id" for word in _UTTERANCE),
@@ -142,4 +145,10 @@ def _share_keys(files: Sequence[TextFile]) -> bool:
     if len(set(first)) < len(first) or len(set(second)) < len(second):
         return False
     reordered = first != second and set(first) == set(second)
-    return reordered or min(len(first), len(second)) >= DISTINCT_BY_DESIGN
+    if reordered or min(len(first), len(second)) >= DISTINCT_BY_DESIGN:
+        return True
+    if first == second and len(first) >= DISTINCT_BY_CHANCE:
+        warn(
+            f"{files[0].name}: first words are scored as text; if they are ids, use --format kaldi"
+        )
+    return False

@@ -112,7 +112,7 @@ def pair(
     if unknown := [id for id in texts if id not in known]:
         problems.append(f"ids missing from {reference.name}: {first_few(unknown)}")
     if problems:
-        advice = '; set missing to "empty" to score them as deletions'
+        advice = "; --missing empty scores them as deletions"
         if unknown:
             advice = reference.advice or hypothesis.advice
         raise InputError("; ".join(problems) + advice)

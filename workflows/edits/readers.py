@@ -100,7 +100,7 @@ def _parse_all(
     for file, format, role in zip(files, chosen, roles, strict=True):
         advice = ""
         if format == "lines":
-            advice = "; if the lines begin with ids, choose the format kaldi" * detected
+            advice = "; if the lines begin with ids, use --format kaldi" * detected
             parsed.append(Transcripts(file.name, file.lines, None, format, advice))
             continue
         if format == "nemo":
@@ -111,7 +111,7 @@ def _parse_all(
         elif file.delimiter:
             records = _table_records(file, file.delimiter, role)
         else:
-            advice = "; if the lines have no ids, choose the format lines" * detected
+            advice = "; if the lines have no ids, use --format lines" * detected
             records = _kaldi_records(file, tabbed and file.tabbed, detected)
         parsed.append(_collect(file, format, records, advice))
     return parsed
@@ -141,7 +141,7 @@ def _kaldi_records(file: TextFile, tabbed: bool, detected: bool) -> Iterator[Rec
             if detected and len(filled) > 1 and any(" " in field.strip() for field in filled):
                 raise InputError(
                     f"{file.name}, line {number}: more than two columns; name them in a header "
-                    "(id, text), or choose the format kaldi to score all that follows the id"
+                    "(id, text), or use --format kaldi to score all that follows the id"
                 )
             yield number, id, "\t".join(fields)
         else:

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -60,7 +61,7 @@ class Scored:
 
 
 def id_column(ids: Sequence[Any]) -> pa.Array:
-    integral = all(isinstance(id, int | np.integer) and abs(id) < 2**63 for id in ids)
+    integral = all(isinstance(id, int | np.integer) and abs(int(id)) < 2**63 for id in ids)
     return pa.array(ids, pa.int64()) if integral else pa.array(map(str, ids), pa.string())
 
 
@@ -169,7 +170,7 @@ def compare(
     if unshared := set(one.ids) ^ set(places):
         raise InputError(f"only one system has the ids {first_few(sorted(map(str, unshared)))}")
     order = np.array([places[id] for id in one.ids], np.int64)
-    if unequal := [one.ids[i] for i in np.flatnonzero(one.lengths != other.lengths[order])]:
+    if unequal := list(compress(one.ids, one.lengths != other.lengths[order])):
         raise InputError(f"the systems' references differ in length for {first_few(unequal)}")
     change = other.errors[order] - one.errors
     differences = bootstrap.resampled_rates(change, one.lengths, samples, seed)

@@ -2,12 +2,12 @@
 
 from collections.abc import Iterable
 from contextlib import AbstractContextManager, nullcontext
-from typing import Any, Unpack
+from typing import Any, NamedTuple, Unpack
 
 import numpy as np
 
 from pairmill.kernels.edits.sequences import Markers, Rule, Spans, as_signed
-from pairmill.kernels.interop import as_cupy, is_on_card, is_tensor, like, on_card_of
+from pairmill.kernels.interop import as_cupy, card_of, is_on_card, is_tensor, like, on_card_of
 from pairmill.pipeline.errors import InputError, check_choice
 from pairmill.pipeline.options import RunOptions, check_options
 from pairmill.workflows.edits.counting import COSTS, count
@@ -54,21 +54,21 @@ def operations(
             _as_tokens(separators, first.dtype),
             by_words=bool(separators),
         )
-        sides = _spans(
-            {
-                "reference_lengths": (first, reference_lengths),
-                "hypothesis_lengths": (second, hypothesis_lengths),
-            },
-            direct,
+        batches = (
+            _batch("reference_lengths", first, reference_lengths),
+            _batch("hypothesis_lengths", second, hypothesis_lengths),
         )
-        if direct:
-            from pairmill.kernels.edits import on_card
+        if not direct:
+            left, right = (sequences(*batch.spans[:3]) for batch in batches)
+            counts = count(left, right, costs, markers, options)
+            return like(as_cupy(counts) if card else counts, example)
 
-            units = on_card.to_units(sides[0], sides[1], markers)
-            return like(on_card.count_operations(*units, COSTS[costs]), example)
-        left, right = (sequences(side.values.reshape(-1), *side[1:3]) for side in sides)
-        counts = count(left, right, costs, markers, options)
-        return like(as_cupy(counts) if card else counts, example)
+        from pairmill.kernels.edits import on_card
+
+        units = on_card.to_units(batches[0].spans, batches[1].spans, markers)
+        result = like(on_card.count_operations(*units, COSTS[costs]), example)
+        _confirm(*batches)
+        return result
 
 
 def collapse_repeated(
@@ -107,15 +107,19 @@ def _compacted(
         filler = _as_tokens(_token_list("padding", padding), array.dtype)
         if len(filler) != 1:
             raise InputError(f"padding {padding!r} is not one value of type {array.dtype}")
-        [spans] = _spans({"lengths": (array, lengths)}, card)
-        kept = compact(spans, rule, _as_tokens(marked, array.dtype), array.shape[1], filler[0])
-        return like(kept.values.view(array.dtype), tokens), like(kept.lengths, tokens)
+        batch = _batch("lengths", array, lengths)
+        marked_tokens, width = _as_tokens(marked, array.dtype), array.shape[1]
+        kept = compact(batch.spans, rule, marked_tokens, width, filler[0])
+        values = kept.values.reshape(array.shape).view(array.dtype)
+        result = like(values, tokens), like(kept.lengths, tokens)
+        _confirm(batch)
+        return result
 
 
 def _place_of(leader: Array, *others: Array) -> AbstractContextManager[None]:
     if not is_on_card(leader):
         return nullcontext()
-    cards = {int(each.__dlpack_device__()[1]) for each in (leader, *others) if is_on_card(each)}
+    cards = {card_of(each) for each in (leader, *others) if is_on_card(each)}
     if len(cards) > 1:
         raise InputError(f"the arrays are on different cards: {sorted(cards)}")
     return on_card_of(leader)
@@ -167,6 +171,8 @@ def _of_one_type(first: Array, second: Array) -> tuple[Array, Array]:
 def _token_list(name: str, given: Any) -> list[int]:
     if given is None:
         return []
+    if type(given) is int:
+        return [given]
     values = given.tolist() if hasattr(given, "tolist") else given
     listed = list(values) if isinstance(values, Iterable) else [values]
     for value in listed:
@@ -177,36 +183,47 @@ def _token_list(name: str, given: Any) -> list[int]:
 
 def _as_tokens(values: list[int], dtype: np.dtype) -> np.ndarray:
     """Those of `values` that a token of this type can equal."""
-    bounds = np.iinfo(dtype)
-    return as_signed(np.array([v for v in values if bounds.min <= v <= bounds.max], dtype))
+    size = 256**dtype.itemsize
+    least = -size // 2 if dtype.kind == "i" else 0
+    return as_signed(np.array([value for value in values if 0 <= value - least < size], dtype))
 
 
-def _spans(batches: dict[str, tuple[Array, Array | None]], card: bool) -> list[Spans]:
-    """Checked spans for each (tokens, lengths); the keys name the lengths in messages."""
-    checked = {}
-    for name, (tokens, given) in batches.items():
-        rows, width = tokens.shape
-        lengths = _integers(name, np.full(rows, width) if given is None else given, card)
-        if lengths.shape != (rows,):
-            raise InputError(f"{name} must have the shape {(rows,)}, not {lengths.shape}")
-        checked[name] = tokens, lengths
-    if not card:
-        return [_host_spans(name, *batch) for name, batch in checked.items()]
+class _Batch(NamedTuple):
+    """`name` is what messages call the lengths; `unchecked` holds them if they are on a card."""
 
-    from pairmill.kernels.edits import on_card
-
-    sides = on_card.padded_spans(list(checked.values()), MAX_LENGTH)
-    for side, (name, (tokens, lengths)) in zip(sides, checked.items(), strict=True):
-        if side.longest > min(tokens.shape[1], MAX_LENGTH):
-            _check_lengths(name, lengths.get(), tokens.shape[1])
-    return sides
+    name: str
+    spans: Spans
+    unchecked: Array = None
 
 
-def _host_spans(name: str, tokens: np.ndarray, lengths: np.ndarray) -> Spans:
-    rows, width = tokens.shape
+def _batch(name: str, tokens: Array, given: Array | None) -> _Batch:
+    (rows, width), card = tokens.shape, not isinstance(tokens, np.ndarray)
+    values = as_signed(tokens if tokens.flags.c_contiguous else tokens.copy(order="C"))
+    if card and given is None and width <= MAX_LENGTH:
+        return _Batch(name, Spans(values, None, None, width))
+    stay = card and is_on_card(given)
+    lengths = _integers(name, np.full(rows, width) if given is None else given, stay)
+    if lengths.shape != (rows,):
+        raise InputError(f"{name} must have the shape {(rows,)}, not {lengths.shape}")
+    if stay:
+        readable = lengths.itemsize >= 4 and lengths.flags.c_contiguous
+        plain = lengths if readable else lengths.astype(np.int64)
+        return _Batch(name, Spans(values, None, plain, min(width, MAX_LENGTH)), lengths)
     _check_lengths(name, lengths, width)
-    values, starts = as_signed(np.ascontiguousarray(tokens)), np.arange(rows) * width
-    return Spans(values, starts, lengths.astype(np.int32), int(lengths.max(initial=0)))
+    lengths, longest = lengths.astype(np.int32), int(lengths.max(initial=0))
+    if card:
+        return _Batch(name, Spans(values, None, as_cupy(lengths), longest))
+    return _Batch(name, Spans(values.reshape(-1), np.arange(rows) * width, lengths, longest))
+
+
+def _confirm(*batches: _Batch) -> None:
+    """Waits for the kernels, if only they can tell whether the lengths were within bounds."""
+    if doubtful := [batch for batch in batches if batch.unchecked is not None]:
+        from pairmill.kernels.edits import on_card
+
+        if on_card.saw_bad_length():
+            for name, spans, lengths in doubtful:
+                _check_lengths(name, lengths.get(), spans.values.shape[1])
 
 
 def _check_lengths(name: str, lengths: np.ndarray, width: int) -> None:
