@@ -1,7 +1,6 @@
 """Matrix Market and svmlight text, with LF line ends. SciPy and scikit-learn do the parsing."""
 
 import bisect
-import inspect
 import io
 import re
 from collections.abc import Iterator
@@ -48,11 +47,8 @@ def parse_matrix_market(text: bytes, name: str) -> Any:
     field = "pattern" if field == "pattern" else "real"
     header = f"%%MatrixMarket matrix {layout} {field} {symmetry}\n" + "%\n" * (line - 2)
     header += " ".join(map(str, counts)) + "\n"
-    as_array = (
-        {"spmatrix": False} if "spmatrix" in inspect.signature(scipy.io.mmread).parameters else {}
-    )
     try:
-        return scipy.io.mmread(io.BytesIO(header.encode() + body), **as_array)
+        return scipy.io.mmread(io.BytesIO(header.encode() + body), spmatrix=False)
     except (ValueError, OverflowError) as error:
         place = re.sub(r"^Line (\d+)", r", line \1", str(error))
         raise InputError(f"{name}{place}" if place[0] == "," else f"{name}: {error}") from error
