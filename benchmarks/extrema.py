@@ -24,18 +24,19 @@ def _library(device: str) -> Any:
     return cupy
 
 
-def _random(xp: Any, size: int, dtype: str) -> Any:
-    rng = xp.random.default_rng(0)
-    if np.dtype(dtype).kind == "f":
-        return rng.random(size // np.dtype(dtype).itemsize, dtype=dtype)
-    return rng.integers(0, 2**32, size // 4, dtype=np.uint32).view(dtype)
+def _random_bytes(xp: Any, size: int) -> Any:
+    """Without the exponents' top bit they are finite as float32 and as float64."""
+    words = np.random.default_rng(0).bit_generator.random_raw(size // 8)
+    words &= 0xBFFFFFFF_BFFFFFFF
+    return xp.asarray(words)
 
 
 def _compare(workload: str, note: str, array: Any, axis: int | None, device: str) -> Measurement:
-    ours = partial(extrema.argmax, array, axis, device=device)
-    assert (ours() == array.argmax(axis)).all()
+    ours = partial(extrema.argmax, array, axis)
+    assert ours().tolist() == array.argmax(axis).tolist()
     seconds = median_seconds(ours, REPEATS[device])
-    peer_seconds = median_seconds(partial(array.argmax, axis), 3 if device == "gpu" else 1)
+    peer_repeats = REPEATS[device] if axis is None else 1  # along axis 0 it can take seconds
+    peer_seconds = median_seconds(partial(array.argmax, axis), peer_repeats, warm_up=False)
     gigabytes, peer = array.nbytes / 1e9, "CuPy" if device == "gpu" else "NumPy"
     description = f"{array.nbytes / 2**30:.3g} GiB of {array.dtype}, {note}"
     rate, peer_rate = gigabytes / seconds, gigabytes / peer_seconds
@@ -44,12 +45,12 @@ def _compare(workload: str, note: str, array: Any, axis: int | None, device: str
 
 def measure(device: str) -> Iterator[Measurement]:
     xp = _library(device)
-    source = _random(xp, SIZES[device], "int8")
+    source = _random_bytes(xp, SIZES[device])
     seconds = median_seconds(partial(xp.copyto, xp.empty_like(source), source), REPEATS[device])
     rate = 2 * source.nbytes / seconds / 1e9
     yield Measurement("R1 copy", "the yardstick: reads plus writes", device, seconds, rate, "GB/s")
     for dtype in TYPES:
-        array = _random(xp, SIZES[device], dtype)
+        array = source.view(dtype)
         yield _compare(f"R1 {dtype}", "resident", array, None, device)
         if dtype in ("float32", "int8"):
             side = math.isqrt(array.size)
@@ -60,11 +61,11 @@ def measure(device: str) -> Iterator[Measurement]:
 
 def tenfold(device: str) -> Iterator[Measurement]:
     xp = _library(device)
-    array = xp.tile(_random(xp, SIZES[device], "float32"), 10)
+    array = xp.concatenate([_random_bytes(xp, SIZES[device])] * 10).view("float32")
     array[-12345] = 2
     search = partial(extrema.argmax, array, device=device)
     peak = peak_bytes(search, device)
-    assert search() == array.size - 12345
+    assert int(search()) == array.size - 12345
     seconds = median_seconds(search)
     size = f"{array.nbytes / 2**30:.3g} GiB of float32, peak {peak / 1e6:.2f} MB beyond the input"
     yield Measurement("R1 ×10", size, device, seconds, array.nbytes / seconds / 1e9, "GB/s")

@@ -13,8 +13,8 @@ import numpy as np
 
 from pairmill.kernels.cuda import DeviceArray, current_card
 
-PIECE_BYTES = 2**22  # long against a copy's launch, short enough to stay in the CPU's cache
-MOST_THREADS = 8  # enough to fill PCIe 5
+PIECE_BYTES = 2**24  # each piece costs about 0.2 ms of the interpreter, which threads share
+MOST_THREADS = 16  # one fills its buffer at about 4 GB/s
 
 _own = threading.local()
 

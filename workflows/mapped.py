@@ -78,12 +78,12 @@ class _Capped:
 
 def release_pages(view: np.ndarray) -> None:
     """Drop a mapped view from this process's resident memory. Other arrays are left alone."""
-    root = view
+    root: Any = view
     while isinstance(root.base, np.ndarray):
         root = root.base
+    mapping = root.base
     # A copy-on-write map would lose its changes.
-    if view.size and isinstance(root, np.memmap) and root.mode != "c":
-        mapping: Any = root.base
+    if view.size and isinstance(mapping, mmap.mmap) and getattr(root, "mode", "c") != "c":
         origin = root.ctypes.data - root.offset % mmap.ALLOCATIONGRANULARITY
         low, high = (address - origin for address in byte_bounds(view))
         low -= low % mmap.PAGESIZE

@@ -8,18 +8,30 @@ from typing import Any
 
 import numpy as np
 
-from pairmill.kernels.cores import PARTS_PER_CORE, compiled, core_count, on_all_cores, over_ranges
+from pairmill.kernels.cores import (
+    PARTS_PER_CORE,
+    compiled,
+    core_count,
+    inlined,
+    on_all_cores,
+    over_ranges,
+)
 from pairmill.kernels.extrema.order import Order, order_of
 
-SPAN = 2048  # elements whose keys stay in the first-level cache
+COARSE_SPAN, FINE_SPAN = 8192, 256  # of a row: long ones vectorise best, short ones rescan soonest
+SPAN = 2048  # rows or columns that stay in the cache between passes
+SHORT = 64  # a row shorter than this does not repay vector instructions
+NARROW = 16  # nor do fewer columns than this
 THREAD_BYTES = 2**20  # less does not repay waking a thread
 SHORTEST_PART = 16  # shorter parts would cost more to merge than to search
 
 
-def best_along(array: np.ndarray, largest: bool) -> tuple[np.ndarray, np.ndarray]:
-    """The (values, indices) of the best along axis 1 of a C-contiguous 3-D array, flattened."""
-    order = order_of(array.dtype, largest)
-    outer, length, _ = array.shape
+def best_along(
+    array: np.ndarray, shape: tuple[int, int, int], largest: bool
+) -> tuple[np.ndarray, np.ndarray]:
+    """Flat (values, indices) of the best along axis 1 of a C-contiguous array seen as `shape`."""
+    array, order = array.reshape(shape), order_of(array.dtype, largest)
+    outer, length, _ = shape
     wanted = min(core_count() * PARTS_PER_CORE, array.nbytes // THREAD_BYTES)
     parts = min(wanted // outer, length // SHORTEST_PART)
     if parts > 1:
@@ -54,14 +66,16 @@ def _search(array: np.ndarray, order: Order) -> tuple[np.ndarray, np.ndarray]:
     limits, as_bits = np.iinfo(order.bits), order.bits.type
     magnitude = limits.max if order.infinity else 0
     rule = tuple(map(as_bits, (order.flip, magnitude, order.infinity, limits.min)))
-    if inner == 1:
-        _search_rows(bits.reshape(outer, length), rule, values[:, 0], indices[:, 0])
+    if inner == 1 and length >= SHORT:
+        _search_rows(bits.reshape(outer, length), rule, values.ravel(), indices.ravel())
+    elif inner < NARROW:
+        _search_singly(bits, rule, values, indices)
     else:
         _search_columns(bits, rule, values, indices)
     return values.view(array.dtype), indices
 
 
-@compiled
+@inlined
 def _key(bits: Any, rule: tuple[Any, ...]) -> Any:
     """Numba widens every result to 64 bits; the casts back keep the vectors narrow."""
     flip, magnitude_mask, infinity, _ = rule
@@ -74,23 +88,51 @@ def _key(bits: Any, rule: tuple[Any, ...]) -> Any:
     return magnitude_mask if magnitude > infinity else signed
 
 
+@inlined
+def _best_span(
+    row: np.ndarray, start: int, stop: int, size: int, rule: tuple[Any, ...]
+) -> tuple[Any, int]:
+    """The best key of `row[start:stop]`, and the start of the first span of `size` that has it."""
+    best, found, stop = rule[-1], start, min(stop, len(row))
+    for first in range(start, stop, size):
+        key = rule[-1]
+        # Unsigned indices spare Numba its test for negative ones.
+        for at in range(np.uint64(first), np.uint64(min(first + size, stop))):
+            key = max(key, _key(row[at], rule))
+        if key > best:
+            best, found = key, first
+    return best, found
+
+
 @compiled
 def _search_rows(
     rows: np.ndarray, rule: tuple[Any, ...], values: np.ndarray, indices: np.ndarray
 ) -> None:
-    lowest = rule[-1]
     for number in range(len(rows)):
-        row = rows[number]
-        best, found = lowest, 0
-        for start in range(0, len(row), SPAN):
-            span, key = row[start : start + SPAN], lowest
-            for at in range(len(span)):
-                key = max(key, _key(span[at], rule))
-            if key > best:
-                best, found = key, start
+        row, found = rows[number], 0
+        if len(row) > COARSE_SPAN:
+            _, found = _best_span(row, 0, len(row), COARSE_SPAN, rule)
+        best, found = _best_span(row, found, found + COARSE_SPAN, FINE_SPAN, rule)
         while found < len(row) - 1 and _key(row[found], rule) != best:
             found += 1
         values[number], indices[number] = row[found], found
+
+
+@compiled
+def _search_singly(
+    array: np.ndarray, rule: tuple[Any, ...], values: np.ndarray, indices: np.ndarray
+) -> None:
+    outer, length, inner = array.shape
+    for matrix in range(outer):
+        for start in range(0, length, SPAN):
+            for column in range(inner):
+                found = indices[matrix, column] if start else 0
+                best = _key(array[matrix, found, column], rule)
+                for step in range(start, min(start + SPAN, length)):
+                    key = _key(array[matrix, np.uint64(step), column], rule)
+                    found, best = step if key > best else found, max(key, best)
+                values[matrix, column] = array[matrix, found, column]
+                indices[matrix, column] = found
 
 
 @compiled

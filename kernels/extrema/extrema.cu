@@ -35,7 +35,7 @@ struct Candidate {
 };
 
 struct alignas(VECTOR_BYTES) Vector {
-    unsigned long long words[2];
+    unsigned words[VECTOR_BYTES / 4];
 };
 
 __device__ Key key_of(Bits flipped) {
@@ -45,10 +45,29 @@ __device__ Key key_of(Bits flipped) {
 }
 
 // `flip` is repeated across its 64 bits, so that one XOR serves several narrow elements.
-__device__ Key key_in(const Vector& vector, int element, unsigned long long flip) {
-    constexpr int IN_WORD = VECTOR / 2;
-    const unsigned long long word = vector.words[element / IN_WORD] ^ flip;
-    return key_of(Bits(word >> (element % IN_WORD * 8 * sizeof(Bits))));
+__device__ Key best_in(Vector vector, unsigned long long flip) {
+#pragma unroll
+    for (int word = 0; word < VECTOR_BYTES / 4; ++word) {
+        vector.words[word] ^= unsigned(flip >> (word % 2 * 32));
+    }
+    if constexpr (INFINITY_BITS == 0 && sizeof(Bits) <= 2) {
+        // Two 16-bit maxima to an instruction. Of bytes they find the best high one, so the low
+        // ones take a turn in that place.
+        unsigned pair = vector.words[0];
+#pragma unroll
+        for (int word = 0; word < VECTOR_BYTES / 4; ++word) {
+            if (word > 0) pair = __vmaxs2(pair, vector.words[word]);
+            if (sizeof(Bits) == 1) pair = __vmaxs2(pair, vector.words[word] << 8);
+        }
+        return max(int(pair), int(pair << 16)) >> (32 - 8 * sizeof(Bits));
+    } else {
+        Bits elements[VECTOR];
+        memcpy(elements, &vector, VECTOR_BYTES);
+        Key key = LOWEST;
+#pragma unroll
+        for (int n = 0; n < VECTOR; ++n) key = max(key, key_of(elements[n]));
+        return key;
+    }
 }
 
 __device__ Candidate better(Candidate a, Candidate b) {
@@ -80,36 +99,24 @@ __device__ Candidate best_of_team(Candidate best, int team) {
 
 __device__ Index thread_number() { return Index(blockIdx.x) * THREADS + threadIdx.x; }
 
-// Vectors first, first + stride, ... The loop tracks only which vector holds the best key.
+// The first of the vectors first, first + stride, ... that holds their best key.
 __device__ Candidate search_vectors(const Vector* vectors, Index count, Index first, Index stride,
                                     unsigned long long flip) {
-    if (first >= count) return {};
     Candidate best{LOWEST, first};
-    const auto consider = [&](const Vector& vector, Index at) {
-        Key key = key_in(vector, 0, flip);
-#pragma unroll
-        for (int element = 1; element < VECTOR; ++element) {
-            key = max(key, key_in(vector, element, flip));
-        }
+    const auto consider = [&](Vector vector, Index at) {
+        const Key key = best_in(vector, flip);
         if (key > best.key) best = {key, at};
     };
     Index at = first;
     for (; at + (LOADS_IN_FLIGHT - 1) * stride < count; at += LOADS_IN_FLIGHT * stride) {
         Vector loaded[LOADS_IN_FLIGHT];
 #pragma unroll
-        for (int load = 0; load < LOADS_IN_FLIGHT; ++load) loaded[load] = vectors[at + load * stride];
+        for (int n = 0; n < LOADS_IN_FLIGHT; ++n) loaded[n] = vectors[at + n * stride];
 #pragma unroll
-        for (int load = 0; load < LOADS_IN_FLIGHT; ++load) consider(loaded[load], at + load * stride);
+        for (int n = 0; n < LOADS_IN_FLIGHT; ++n) consider(loaded[n], at + n * stride);
     }
-    for (; at < count; at += stride) consider(Vector(vectors[at]), at);
-
-    const Vector winner = vectors[best.index];
-    int found = 0;
-#pragma unroll
-    for (int element = VECTOR - 1; element >= 0; --element) {
-        if (key_in(winner, element, flip) == best.key) found = element;
-    }
-    return {best.key, best.index * VECTOR + found};
+    for (; at < count; at += stride) consider(vectors[at], at);
+    return best;
 }
 
 // Writes (rows, parts) values and indices. No part may be empty.
@@ -124,8 +131,10 @@ search_rows(const Bits* __restrict__ array, Index rows, Index length, int team, 
     if (busy) {
         const Index to_aligned = (0 - (unsigned long long)row) % VECTOR_BYTES / sizeof(Bits);
         const Index head = min(length, to_aligned), vectors = (length - head) / VECTOR;
-        best = search_vectors((const Vector*)(row + head), vectors, first, stride, flip);
-        if (best.index != NOWHERE) best.index += head;
+        if (first < vectors) {
+            best = search_vectors((const Vector*)(row + head), vectors, first, stride, flip);
+            best.index = head + best.index * VECTOR;
+        }
         for (Index loose = first; loose < length - vectors * VECTOR; loose += stride) {
             const Index at = loose < head ? loose : loose + vectors * VECTOR;
             best = better(best, {key_of(row[at] ^ Bits(flip)), at});
@@ -133,6 +142,10 @@ search_rows(const Bits* __restrict__ array, Index rows, Index length, int team, 
     }
     best = best_of_team(best, team);
     if (busy && threadIdx.x % team == 0) {
+        // Only now, and only here, is the winning vector looked into.
+        while (best.index < length - 1 && key_of(row[best.index] ^ Bits(flip)) != best.key) {
+            ++best.index;
+        }
         values[task] = row[best.index];
         indices[task] = best.index;
     }

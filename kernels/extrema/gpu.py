@@ -52,11 +52,13 @@ class _Launch(NamedTuple):
     sizes: tuple[np.integer, ...]
 
 
-def best_along(array: DeviceArray, largest: bool) -> tuple[DeviceArray, DeviceArray]:
-    """The (values, indices) of the best along axis 1 of a C-contiguous 3-D array, flattened."""
-    dtype, outputs = array.dtype, array.shape[0] * array.shape[2]
+def best_along(
+    array: DeviceArray, shape: tuple[int, int, int], largest: bool
+) -> tuple[DeviceArray, DeviceArray]:
+    """Flat (values, indices) of the best along axis 1 of a C-contiguous array seen as `shape`."""
+    dtype, outputs, memory = array.dtype, shape[0] * shape[2], array.data
     flip = _repeated_flip(dtype, largest)
-    search = _plan(dtype, array.shape, array.data.ptr % VECTOR_BYTES == 0, array.device.id)
+    search = _plan(dtype, shape, memory.ptr % VECTOR_BYTES == 0, memory.device_id)
     found = _winners(outputs * search.parts, dtype)
     search.kernel.launch(search.blocks, THREADS, array, *search.sizes, flip, *found)
     if search.parts == 1:

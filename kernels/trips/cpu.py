@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from pairmill.kernels.cores import compiled, over_ranges
+from pairmill.kernels.cores import compiled, inlined, over_ranges
 from pairmill.kernels.trips.layout import (
     ABOARD,
     DELIVERED,
@@ -29,10 +29,11 @@ THREAD_MOVES = 5_000
 RELOCATE, SWAP, TWO_OPT = range(len(MOVES))
 
 # Taylor's series of asin(x) / x in x², highest power first: exact to rounding up to sin(π/8).
-_ARCSINE = tuple(math.comb(2 * n, n) / (4**n * (2 * n + 1)) for n in reversed(range(17)))
+TERMS = 17
+_ARCSINE = np.array([math.comb(2 * n, n) / (4**n * (2 * n + 1)) for n in reversed(range(TERMS))])
 
 Span = tuple[int, int]
-_scramble = compiled(scramble)
+_scramble = inlined(scramble)
 
 
 def score(
@@ -52,7 +53,7 @@ def score(
 
 def trace(atlas: Atlas, ids: np.ndarray, vehicle: float, radius: float) -> Trace:
     """Follow one tour, with a visit to the depot added at each end."""
-    atlas, slots = _frozen_atlas(atlas), np.full(len(ids) + 2, DEPOT, np.int32)
+    atlas, slots = _frozen_atlas(atlas), np.full(len(ids) + 2, DEPOT, np.uint32)
     _find_slots(atlas, _frozen(ids), slots[1:-1])
     at_depot = slots == DEPOT
     depots = np.flatnonzero(at_depot)
@@ -111,7 +112,7 @@ def _find_slots(atlas: Atlas, ids: np.ndarray, slots: np.ndarray) -> None:
         slots[position] = DEPOT if stop == DEPOT else at + 1 if keys[at] == stop else unknown
 
 
-@compiled
+@inlined
 def _chord(places: np.ndarray, a: int, b: int) -> float:
     """The squared chord from a to b, or, negated, to b's antipode if that is nearer."""
     ax, ay, az = places[a, X], places[a, Y], places[a, Z]
@@ -120,16 +121,26 @@ def _chord(places: np.ndarray, a: int, b: int) -> float:
     return side * ((ax - side * bx) ** 2 + (ay - side * by) ** 2 + (az - side * bz) ** 2)
 
 
-@compiled
+@inlined
+def _arc(places: np.ndarray, a: int, b: int) -> float:
+    chord = _chord(places, a, b)
+    return _unfold(2 * math.asin(math.sqrt(abs(chord)) / 2), chord)
+
+
+@inlined
+def _unfold(angle: float, chord: float) -> float:
+    return math.pi - angle if math.copysign(1.0, chord) < 0 else angle
+
+
+@inlined
 def _angle(chord: float) -> float:
-    """A call to `asin` would not vectorise. Halving the angle makes its series short."""
+    """`_arc` for loops that vectorise, as `asin` does not. Halving it shortens the series."""
     half_sine_squared = abs(chord) / 4
     quarter_sine_squared = half_sine_squared / (2 + 2 * math.sqrt(1 - half_sine_squared))
     series = 0.0
-    for coefficient in _ARCSINE:
-        series = series * quarter_sine_squared + coefficient
-    angle = 4 * math.sqrt(quarter_sine_squared) * series
-    return math.pi - angle if math.copysign(1.0, chord) < 0 else angle
+    for term in range(TERMS):
+        series = series * quarter_sine_squared + _ARCSINE[term]
+    return _unfold(4 * math.sqrt(quarter_sine_squared) * series, chord)
 
 
 @compiled
@@ -137,7 +148,7 @@ def _score(
     atlas: Atlas, ids: np.ndarray, offsets: np.ndarray, vehicle: float, scores: np.ndarray
 ) -> None:
     places = atlas.places
-    slots, legs, weights = np.empty(BLOCK + 1, np.int32), np.empty(BLOCK), np.empty(BLOCK)
+    slots, legs, weights = np.empty(BLOCK + 1, np.uint32), np.empty(BLOCK), np.empty(BLOCK)
     for tour in range(len(scores)):
         end = offsets[tour + 1]
         slots[0], distance, total = DEPOT, 0.0, 0.0
@@ -177,7 +188,7 @@ def _trace_trips(
         distance = load = cost = turn = 0.0
         for at in range(start + 1, end + 1):
             weight = places[slots[at], WEIGHT]
-            distance += _angle(_chord(places, slots[at - 1], slots[at]))
+            distance += _arc(places, slots[at - 1], slots[at])
             load += weight
             cost += weight * distance
             if at < end:
@@ -191,7 +202,7 @@ def _trace_trips(
         costs[trip], loads[trip], turns[trip] = cost + vehicle * distance, load, turn
 
 
-@compiled
+@inlined
 def _ends(tour: Trace, span: Span) -> tuple[bool, float, float]:
     """Whether a span visits the depot, and the weight delivered before and after those visits."""
     first, last = span
@@ -201,7 +212,7 @@ def _ends(tour: Trace, span: Span) -> tuple[bool, float, float]:
     return False, within, within
 
 
-@compiled
+@inlined
 def _reversal(tour: Trace, span: Span) -> float:
     first, last = span
     _, head, tail = _ends(tour, span)
@@ -210,7 +221,7 @@ def _reversal(tour: Trace, span: Span) -> float:
     return turn + head * tour.marks[first, FROM_DEPOT] - tail * tour.marks[last, TO_DEPOT]
 
 
-@compiled
+@inlined
 def _drive(
     places: np.ndarray,
     tour: Trace,
@@ -230,14 +241,14 @@ def _drive(
         visits_depot, head, tail = _ends(tour, (first, last))
         if back:
             head, tail = tail, head
-        leg = _angle(_chord(places, slots[at], slots[last if back else first]))
+        leg = _arc(places, slots[at], slots[last if back else first])
         distance, load, at = distance + leg, load + head, first if back else last
         cost, heaviest = cost + vehicle * leg + head * distance, max(heaviest, load)
         if visits_depot:
             distance, load = marks[at, TO_DEPOT if back else FROM_DEPOT], tail
         else:
             distance += marks[last, FROM_DEPOT] - marks[first, FROM_DEPOT]
-    leg, rest = _angle(_chord(places, slots[at], slots[after])), marks[after, ABOARD]
+    leg, rest = _arc(places, slots[at], slots[after]), marks[after, ABOARD]
     return cost + vehicle * leg + rest * (distance + leg), max(heaviest, load + rest)
 
 

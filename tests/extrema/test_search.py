@@ -138,6 +138,7 @@ def test_searching_a_map_keeps_its_unsaved_changes(tmp_path):
         array[position] = 1
         assert extrema.argmax(array) == position
         assert array[position] == 1
+        assert extrema.argmax(array.copy()) == position  # still a `memmap`, but of no file
 
 
 @pytest.mark.parametrize("axis", [None, 0, 1, 2])

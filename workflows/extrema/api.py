@@ -104,7 +104,7 @@ def _checked_axis(array: Any, axis: int | None, name: str) -> int | None:
 
 
 def _on_card(array: Any, axis: int | None, largest: bool, options: RunOptions) -> Winners:
-    if not stays_on_card(options) or array.size == 0:
+    if (options and not stays_on_card(options)) or array.size == 0:
         return Winners(*map(as_cupy, _on_host(array.get(), axis, largest, options)))
     return winner_of_all(array, largest) if axis is None else winners_along(array, axis, largest)
 

@@ -1,5 +1,6 @@
 """The winners of one block of an array, on either device, and how blocks' winners merge."""
 
+import functools
 import math
 from collections.abc import Iterator, Sequence
 from types import ModuleType
@@ -15,8 +16,9 @@ class Winners(NamedTuple):
     indices: Any
 
 
-def _back_end(array: Any) -> tuple[ModuleType, ModuleType]:
-    if isinstance(array, np.ndarray):
+@functools.cache
+def _back_end(on_host: bool) -> tuple[ModuleType, ModuleType]:
+    if on_host:
         from pairmill.kernels.extrema import cpu
 
         return np, cpu
@@ -40,11 +42,11 @@ def inverse(order: Sequence[int]) -> list[int]:
 
 def winners_along(block: Any, axis: int, largest: bool) -> Winners:
     """A transposed block is read as it lies; only one with gaps is copied."""
-    xp, kernels = _back_end(block)
+    xp, kernels = _back_end(isinstance(block, np.ndarray))
     if block.flags.c_contiguous:
         before, after = block.shape[:axis], block.shape[axis + 1 :]
-        cube = block.reshape(math.prod(before), block.shape[axis], math.prod(after))
-        values, indices = kernels.best_along(cube, largest)
+        shape = math.prod(before), block.shape[axis], math.prod(after)
+        values, indices = kernels.best_along(block, shape, largest)
         return Winners(values.reshape(before + after), indices.reshape(before + after))
     order = memory_order(block)
     found = winners_along(xp.ascontiguousarray(block.transpose(order)), order.index(axis), largest)
@@ -54,9 +56,12 @@ def winners_along(block: Any, axis: int, largest: bool) -> Winners:
 
 def winner_of_all(block: Any, largest: bool) -> Winners:
     """One winner, by its index in C order, however the block lies in memory."""
-    xp, _ = _back_end(block)
+    xp, kernels = _back_end(isinstance(block, np.ndarray))
+    if block.flags.c_contiguous:
+        value, index = kernels.best_along(block, (1, block.size, 1), largest)
+        return Winners(value.reshape(()), index.reshape(()))
     if memory_order(block) == list(range(block.ndim)):
-        return winners_along(xp.ascontiguousarray(block).reshape(-1), 0, largest)
+        return winner_of_all(xp.ascontiguousarray(block), largest)
     # Memory order would break ties wrongly. Along one axis it cannot, and few winners remain.
     axis = block.shape.index(max(block.shape))
     values, along = (array.ravel() for array in winners_along(block, axis, largest))

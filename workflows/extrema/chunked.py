@@ -1,5 +1,6 @@
 """Dask arrays. Their chunks are the tiles, so each is reduced where Dask computes it."""
 
+import os
 from collections.abc import Sequence
 from contextlib import ExitStack
 from functools import reduce
@@ -9,9 +10,9 @@ from typing import Any
 import dask
 import numpy as np
 
-import pairmill
 from pairmill.kernels.interop import is_on_card
 from pairmill.kernels.transfer import upload
+from pairmill.pipeline.clusters import cluster
 from pairmill.pipeline.errors import InputError
 from pairmill.pipeline.options import RunOptions
 from pairmill.workflows.direct import local_workspace
@@ -43,8 +44,8 @@ def winners_of_dask(array: Any, axis: int | None, largest: bool, options: RunOpt
 
     with ExitStack() as stack:
         client = options.get("client")
-        if isinstance(client, str):
-            client = stack.enter_context(pairmill.cluster(client))
+        if isinstance(client, str | os.PathLike):
+            client = stack.enter_context(cluster(os.fspath(client)))
         merged = dask.compute(*(_merge_tree(g, largest) for g in groups.values()), scheduler=client)
 
     shape = () if axis is None else array.shape[:axis] + array.shape[axis + 1 :]

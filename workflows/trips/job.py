@@ -20,7 +20,8 @@ from pairmill.workflows.trips.solutions import has_cudf, on_host, read_solution
 from pairmill.workflows.trips.tours import Batch, refuse_unknown
 
 LEG_RATES = Rates(gpu=5e9, cpu=1e9)  # from host memory
-PIECE_BYTES = 2**27  # of ids at a time: bounds the resident part of a mapped file
+# Ids at a time. This bounds the resident part of a mapped file; the bus needs more to stay busy.
+PIECE_BYTES = {"cpu": 2**27, "gpu": 2**30}
 TOUR_BYTES = 64  # of scratch for each tour, however short
 NO_COLUMNS = [range(1)]
 
@@ -31,7 +32,7 @@ def on_device(array: Any, workspace: Workspace) -> Any:
         if workspace.device == "gpu":
             return array if array.flags.c_contiguous else array.copy(order="C")
         array = array.get()
-    array = np.require(array, array.dtype.newbyteorder("="), "CA")
+    array = np.require(array, array.dtype.newbyteorder("="), ["C", "A"])
     return upload(array) if workspace.device == "gpu" else array
 
 
@@ -99,8 +100,8 @@ class ScoreJob(Job):
         return [rows[run.start : run.stop] for run in runs]
 
     def compute(self, tile: Tile, workspace: Workspace) -> Result:
-        most_ids = min(PIECE_BYTES, workspace.scratch_bytes / 2) / self.tours["ids"].itemsize
-        pieces = self._split(tile.rows, most_ids, workspace)
+        most_bytes = min(PIECE_BYTES[workspace.device], workspace.scratch_bytes / 2)
+        pieces = self._split(tile.rows, most_bytes / self.tours["ids"].itemsize, workspace)
         return {"scores": np.concatenate([self._score(rows, workspace) for rows in pieces])}
 
     def _score(self, rows: range, workspace: Workspace) -> np.ndarray:

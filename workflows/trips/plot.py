@@ -122,7 +122,7 @@ def plot_tour(model: Model, tour: np.ndarray, path: PathLike, title: str) -> Non
     x, y = (places[:, 1] - centre + 180) % 360 - 180 + centre, places[:, 0]
     axes.scatter(x[:-1], y[:-1], (3 * weight) ** 2, "0.15", linewidths=0, zorder=3, rasterized=True)
     axes.scatter(
-        centre if depot_at_pole else x[-1], y[-1], 160, "red", "*", zorder=4, clip_on=False
+        centre if depot_at_pole else x[-1], y[-1], 160, "red", marker="*", zorder=4, clip_on=False
     )
     left, right = np.clip(axes.get_xlim(), centre - 180, centre + 180)
     bottom, top = np.clip(axes.get_ylim(), -90, 90)
@@ -130,6 +130,6 @@ def plot_tour(model: Model, tour: np.ndarray, path: PathLike, title: str) -> Non
     axes.xaxis.set_major_formatter(lambda at, _: f"{at - 360 * round(at / 360):.8g}°")
     axes.yaxis.set_major_formatter(lambda at, _: f"{at:.8g}°")
     axes.grid(alpha=0.3)
-    axes.set_title(title, parse_math=False)
+    axes.set_title(title, parse_math=False, pad=14)
     with open_output(path) as file:
         figure.savefig(file, format=kind, dpi=130)
