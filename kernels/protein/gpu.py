@@ -43,6 +43,7 @@ COMPILE_CHECKS = (
     COLLECT,
     gpu_packed.scan_kernel("signed char", Shape(32, skewed=False), True, (11, 1)),
     gpu_packed.scan_kernel("short", Shape(6, skewed=True), True, (11, 1)),
+    gpu_packed.scan_kernel("signed char", Shape(12, skewed=True, lanes=16), False, (11, 1)),
     gpu_packed.pairs_kernel(7, (11, 1)),
     gpu_wide.wide_kernel("signed char", 8, Mode.LOCAL, Detail.PATH),
     gpu_wide.wide_kernel("short", 4, Mode.SEMI_GLOBAL, Detail.SCORE),

@@ -1,6 +1,7 @@
 """Launching the 16-bit kernels, `scan.cu` and `pairs.cu`. Their scores are local, and capped."""
 
 import os
+from bisect import bisect_left
 
 import cupy
 import numpy as np
@@ -24,7 +25,7 @@ LAUNCH_TO_LONGEST = 4  # a warp's share of a launch against the longest target, 
 
 PAIR_SHAPES = ((4, 4), (4, 8), (8, 5), (8, 6), (8, 7), (8, 8), (16, 6), (16, 8), (32, 6), (32, 8))
 """The lanes of a group and the rows of a half-lane, by growing capacity."""
-PAIR_CAPACITIES = np.array([2 * lanes * rows for lanes, rows in PAIR_SHAPES])
+PAIR_CAPACITIES = [2 * lanes * rows for lanes, rows in PAIR_SHAPES]
 
 
 def _defines(gap_open: int, gap_extend: int, **own: int) -> tuple[tuple[str, int | str], ...]:
@@ -39,9 +40,8 @@ def _defines(gap_open: int, gap_extend: int, **own: int) -> tuple[tuple[str, int
 
 
 def scan_kernel(entry: str, shape: Shape, borders: bool, gaps: tuple[int, int]) -> Kernel:
-    defines = _defines(
-        *gaps, ROWS=shape.rows, SKEWED=int(shape.skewed), BORDERS=int(borders), THREADS=SCAN_THREADS
-    )
+    switches = {"SKEWED": int(shape.skewed), "BORDERS": int(borders)}
+    defines = _defines(*gaps, ROWS=shape.rows, LANES=shape.lanes, THREADS=SCAN_THREADS, **switches)
     return Kernel("protein/scan.cu", f"scan<{entry}>", defines)
 
 
@@ -97,10 +97,12 @@ def scan(
 def pair_scores(queries: ResidentQueries, targets: ResidentTargets, scoring: Scoring) -> np.ndarray:
     """Query i against target i. A pair that the kernel cannot take gets `FIRST_INEXACT`."""
     table = queries.table_arguments(scoring)
-    scores = cupy.full(len(queries), FIRST_INEXACT, np.int32)
     if table[0].dtype != np.int8:
-        return scores.get()
-    low, high = np.searchsorted(PAIR_CAPACITIES, [queries.shortest, queries.longest]).tolist()
+        return np.full(len(queries), FIRST_INEXACT, np.int32)
+    low, high = (bisect_left(PAIR_CAPACITIES, n) for n in (queries.shortest, queries.longest))
+    scores = cupy.empty(len(queries), np.int32)
+    if high == len(PAIR_SHAPES):
+        scores.fill(FIRST_INEXACT)
     if low < high:
         shapes = np.searchsorted(PAIR_CAPACITIES, queries.lengths)[targets.host_order]
     for index, (lanes, rows) in list(enumerate(PAIR_SHAPES))[low : high + 1]:

@@ -18,14 +18,16 @@ SLOTS = 2 * WARP
 FEWEST_ROWS = 4
 MOST_ROWS = 32  # H and E then take half of a thread's 128 registers
 MOST_SKEWED_ROWS = 20  # a skewed lane also keeps the previous column's scores
-STEP_OVERHEAD = 3.0  # a step's shuffles, loads and branch, in rows' worth of time
-SKEW_SLOWDOWN = 1.15
+STEP_OVERHEAD = 4.0  # a step's shuffles, loads and branch, in rows' worth of time
+SKEW_SLOWDOWN = 1.17
+GROUP_SIZES = np.array([8, 16, WARP])
 
 
 @dataclass(frozen=True)
 class Shape:
     rows: int
     skewed: bool
+    lanes: int = WARP  # fewer only if skewed, and all the queries fit in them
 
     @property
     def tapes(self) -> int:
@@ -49,13 +51,15 @@ def choose_shape(lengths: np.ndarray, most_rows: int) -> Shape:
     """The shape whose stripes should take the least time."""
     rows = np.arange(FEWEST_ROWS, min(most_rows, MOST_ROWS) + 1)
     slots = -(-lengths // rows[:, None])
-    skewed_stripes = -(-slots.sum(axis=1) // SLOTS)
-    stripes = np.maximum(skewed_stripes, -(-slots.max(axis=1) // WARP))
+    total = slots.sum(axis=1)
+    stripes = np.maximum(-(-total // SLOTS), -(-slots.max(axis=1) // WARP))
     time = stripes * (rows + STEP_OVERHEAD)
-    skewed_time = skewed_stripes * (rows * SKEW_SLOWDOWN + STEP_OVERHEAD)
-    skewed_time[rows > MOST_SKEWED_ROWS] = np.inf
-    skewed = bool(skewed_time.min() < time.min())
-    return Shape(int(rows[np.argmin(skewed_time if skewed else time)]), skewed)
+    lanes = GROUP_SIZES[np.searchsorted(2 * GROUP_SIZES[:-1], total)]
+    skewed_time = -(-total // SLOTS) * lanes / WARP * (rows * SKEW_SLOWDOWN + STEP_OVERHEAD)
+    best = np.argmin(skewed_time[rows <= MOST_SKEWED_ROWS])
+    if skewed_time[best] < time.min():
+        return Shape(int(rows[best]), skewed=True, lanes=int(lanes[best]))
+    return Shape(int(rows[np.argmin(time)]), skewed=False)
 
 
 def lay_out(offsets: np.ndarray, shape: Shape, wanted_bands: int) -> Layout:

@@ -1,12 +1,13 @@
 """Sequences on the card."""
 
+import functools
 from dataclasses import dataclass
 from typing import Any
 
 import cupy
 import numpy as np
 
-from pairmill.kernels.cuda import WARP, DeviceArray, Kernel, ceil_div
+from pairmill.kernels.cuda import WARP, DeviceArray, Kernel, ceil_div, current_card
 from pairmill.kernels.protein.model import BOUNDARY, Queries, Scoring
 from pairmill.kernels.ragged import Ragged, offsets_of
 
@@ -40,7 +41,9 @@ class ResidentQueries(Resident):
 
     def table_arguments(self, scoring: Scoring) -> tuple[DeviceArray, np.int32, DeviceArray]:
         """The kernels' `table`, `by_position` and `query_codes`."""
-        table = cupy.asarray(scoring.matrix) if self.profile is None else self.profile
+        table = self.profile
+        if table is None:
+            table = _matrix_on_card(scoring.matrix.tobytes(), scoring.matrix.dtype, current_card())
         return table, np.int32(self.profile is not None), self.codes
 
 
@@ -51,6 +54,11 @@ class ResidentTargets(Resident):
     order: DeviceArray
     starts: DeviceArray
     host_order: np.ndarray
+
+
+@functools.lru_cache(maxsize=16)
+def _matrix_on_card(content: bytes, dtype: np.dtype, card: int) -> DeviceArray:
+    return cupy.asarray(np.frombuffer(content, dtype))
 
 
 def entry_type(table: Any) -> str:
@@ -84,11 +92,13 @@ def load_targets(targets: Ragged) -> ResidentTargets:
     starts = (offsets_of(lengths[order] + 2) + STREAM_MARGIN).astype(np.int32)
     start_of = np.empty_like(order)
     start_of[order] = starts[:-1]
+    overrun = 2 * plain.longest  # of a group of lanes that waits for its neighbour
     loaded = ResidentTargets(
-        cupy.full(int(starts[-1]) + STREAM_MARGIN, BOUNDARY, np.uint8),
+        cupy.full(int(starts[-1]) + STREAM_MARGIN + overrun, BOUNDARY, np.uint8),
         _spans(start_of, lengths),
         lengths,
-        *_extremes(lengths),
+        plain.shortest,
+        plain.longest,
         order=cupy.asarray(order),
         starts=cupy.asarray(starts),
         host_order=order,

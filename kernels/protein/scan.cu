@@ -6,19 +6,21 @@
 // starts afresh, so the wavefront drains only between the runs of targets that warps claim.
 //
 // The halves carry two tapes, or with SKEWED, one: then the high half continues the low half's
-// rows, a column behind it. That costs one more add, and fills the warp with a single query.
+// rows, a column behind it. That costs one more add, and fills the warp with a single query. A short
+// one takes only LANES lanes, and each such group streams targets of its own.
 //
 // A launch does one stripe of each band (blockIdx.x). With BORDERS, a stripe's last row waits in
 // global memory for the next launch. Only scores are found, so there are no ties to break.
 //
-// Defines: ROWS, SKEWED, BORDERS, THREADS, and those of packed.cuh.
+// Defines: SKEWED, LANES (32 unless SKEWED without BORDERS), BORDERS, THREADS, and those of packed.cuh.
 
 #include "model.cuh"
 #include "packed.cuh"
 
 constexpr int QUADS = (ROWS + 3) / 4;  // 128-bit loads that fetch a lane's scores
 constexpr int LAG = SKEWED ? 2 : 1;    // columns between neighbouring lanes
-constexpr int UNROLL = ROWS > 12 ? 2 : 4;
+constexpr int UNROLL = ROWS > 8 ? 4 : 8;
+constexpr int GROUPS = WARP / LANES;
 constexpr int SMALLEST_CLAIM = 384;  // codes: a shorter tail against more filling and draining
 
 // The rows that one half of one lane holds.
@@ -36,7 +38,7 @@ __device__ void build_profile(Twin* profile, const Slot* slots, const Entry* tab
     const int lane = cell / 4 % WARP, row = cell / (4 * WARP) * 4 + cell % 4;
     const Entry* scores[2];
     for (int half = 0; half < 2; ++half) {
-      const Slot slot = slots[2 * lane + half];
+      const Slot slot = slots[2 * (lane % LANES) + half];
       scores[half] = row < slot.count
                          ? score_row(table, by_position, query_codes, slot.position + row)
                          : nullptr;
@@ -64,7 +66,7 @@ __device__ int first_target_from(const int* starts, int targets, int position) {
 __device__ __forceinline__ void sweep(const uint4* profile, unsigned wiring, const Code* stream,
                                       int start, int stop, uint2* border, int* low_score,
                                       int* high_score) {
-  const int lane = threadIdx.x % WARP;
+  const int lane = threadIdx.x % LANES;
   Column column;
   column.clear();
   Twin H = 0, F = 0, previous[ROWS] = {};
@@ -80,10 +82,14 @@ __device__ __forceinline__ void sweep(const uint4* profile, unsigned wiring, con
   int position = start - LAG * lane;
   const Code* codes = stream + position;
   if (BORDERS) border += position;
-  bool in_range = lane == 0;
+  bool in_range = lane == 0 && start < stop;
   int code = *codes;
 
-  for (int left = stop - start + LAG * (WARP - 1); left > 0; left -= UNROLL) {
+  int left = stop - start + LAG * (LANES - 1);
+  for (int other = LANES; other < WARP; other *= 2)
+    left = max(left, __shfl_xor_sync(ALL_LANES, left, other));
+
+  for (; left > 0; left -= UNROLL) {
 #pragma unroll
     for (int step = 0; step < UNROLL; ++step) {
       // This step finishes the column before `code`, or in a skewed high half the one before that.
@@ -126,7 +132,7 @@ __device__ __forceinline__ void sweep(const uint4* profile, unsigned wiring, con
 // `starts` has the stream position of each target and then the stream's end. `scores` (queries ×
 // targets), `claimed` (one for each band) and, before a band's first stripe, `borders` are zeros.
 template <typename Entry>
-__global__ void __launch_bounds__(THREADS, 512 / THREADS)
+__global__ void __launch_bounds__(THREADS)
     scan(const Slot* slots, const Entry* table, int by_position, const Code* query_codes,
          const Code* stream, const int* starts, int targets, int warps_per_band, int* claimed,
          uint2* borders, long long border_length, int* scores) {
@@ -139,7 +145,7 @@ __global__ void __launch_bounds__(THREADS, 512 / THREADS)
   build_profile((Twin*)profile, slots, table, by_position, query_codes);
   __syncthreads();
 
-  const Slot low = slots[2 * lane], high = slots[2 * lane + 1];
+  const Slot low = slots[2 * (lane % LANES)], high = slots[2 * (lane % LANES) + 1];
   const unsigned above_low = SKEWED ? A_HIGH : lane == 0 ? B_LOW : A_LOW;
   const unsigned above_high = SKEWED ? B_LOW : lane == 0 ? B_HIGH : A_HIGH;
   const unsigned wiring =
@@ -149,14 +155,15 @@ __global__ void __launch_bounds__(THREADS, 512 / THREADS)
     // Claims shrink as the stream, longest targets first, runs out: all warps finish together.
     int from = 0, size = 0;
     if (lane == 0) {
-      size = max(SMALLEST_CLAIM, (end - *(volatile int*)claimed) / (2 * warps_per_band));
+      size = max(SMALLEST_CLAIM * GROUPS, (end - *(volatile int*)claimed) / (2 * warps_per_band));
       from = atomicAdd(claimed, size);
     }
     from = __shfl_sync(ALL_LANES, from, 0), size = __shfl_sync(ALL_LANES, size, 0);
     if (from >= end) return;
-    const int first = first_target_from(starts, targets, from);
-    const int last = first_target_from(starts, targets, from + size);
-    if (first == last) continue;
+    const int share = (min(size, end - from) + GROUPS - 1) / GROUPS, group = lane / LANES;
+    const int first = first_target_from(starts, targets, from + min(size, group * share));
+    const int last = first_target_from(starts, targets, from + min(size, (group + 1) * share));
+    if (__all_sync(ALL_LANES, first == last)) continue;
     sweep(profile + lane, wiring, stream, starts[first], starts[last],
           borders + band * border_length, scores + (long long)low.query * targets + first,
           scores + (long long)high.query * targets + first);

@@ -59,29 +59,44 @@ def store(typing: Any, array: Any, row: Any, vector: Any) -> Any:
 
 @intrinsic
 def look_up(typing: Any, table: Any, codes: Any) -> Any:
-    """`table[codes]`. LLVM recognises the pattern, and emits byte shuffles."""
+    """`table[codes]`, for codes below `LANES`."""
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        result = ir.Constant(_llvm_type(table.bits), ir.Undefined)
-        for lane in map(cgutils.int32_t, range(LANES)):
-            entry = builder.extract_element(
-                arguments[0], builder.extract_element(arguments[1], lane)
-            )
-            result = builder.insert_element(result, entry, lane)
-        return result
+        _, _, features = context.codegen().magic_tuple()
+        shuffles_bytes = table.bits == 8 and "+avx2" in features.split(",")
+        return (_look_up_by_shuffles if shuffles_bytes else _look_up_by_lanes)(builder, *arguments)
 
     return table(table, codes), emit
+
+
+def _look_up_by_lanes(builder: Any, table: Any, codes: Any) -> Any:
+    result = ir.Constant(table.type, ir.Undefined)
+    for lane in map(cgutils.int32_t, range(LANES)):
+        entry = builder.extract_element(table, builder.extract_element(codes, lane))
+        result = builder.insert_element(result, entry, lane)
+    return result
+
+
+def _look_up_by_shuffles(builder: Any, table: Any, codes: Any) -> Any:
+    """AVX2 looks up among 16 bytes, so each half of the table takes a turn."""
+    halves = []
+    for start in (0, 16):
+        twice = ir.Constant(_llvm_type(32), [start + lane % 16 for lane in range(LANES)])
+        half = builder.shuffle_vector(table, table, twice)
+        halves.append(_call(builder, "llvm.x86.avx2.pshuf.b", half, codes))
+    in_first = builder.icmp_signed("<", codes, ir.Constant(codes.type, [16] * LANES))
+    return builder.select(in_first, *halves)
+
+
+def _call(builder: Any, name: str, left: Any, right: Any) -> Any:
+    kind = ir.FunctionType(left.type, [left.type, right.type])
+    return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), [left, right])
 
 
 def _binary(operation: str) -> Any:
     def typer(typing: Any, left: Any, right: Any) -> Any:
         def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-            vector = _llvm_type(left.bits)
-            name = f"llvm.{operation}.v{LANES}i{left.bits}"
-            kind = ir.FunctionType(vector, [vector, vector])
-            return builder.call(
-                cgutils.get_or_insert_function(builder.module, kind, name), arguments
-            )
+            return _call(builder, f"llvm.{operation}.v{LANES}i{left.bits}", *arguments)
 
         return left(left, right), emit
 

@@ -26,13 +26,13 @@ def test_the_default_table(command):
     done = command("search", "-", "t.fasta", stdin=gzip.compress(Path("q.fasta").read_bytes()))
     *counts, e_value, bits = done.stdout.split("\t")
     assert counts == ["=q", "t1", "81.250", "16", "1", "1", "1", "14", "3", "18"]
-    assert (float(e_value) < 1e-6, bits) == (True, "38.5\n")
+    assert (float(e_value) < 1e-6, bits) == (True, "39.3\n")
     assert done.stderr.count("\n") == 1
 
 
 def test_csv_keeps_text_as_text_and_parquet_keeps_digits(command):
     command("search", "q.fasta", "t.fasta", "--columns", "qseqid stitle score", "-o", "hits.csv")
-    assert Path("hits.csv").read_text() == 'qseqid,stitle,score\n\'=q,"t1 a ""quoted"", title",88\n'
+    assert Path("hits.csv").read_text() == 'qseqid,stitle,score\n\'=q,"t1 a ""quoted"", title",90\n'
     command("search", "q.fasta", "t.fasta", "-o", "hits.parquet")
     assert pd.read_parquet("hits.parquet").equals(protein.search("q.fasta", "t.fasta"))
 

@@ -26,6 +26,14 @@ def test_every_shape_of_the_scan(monkeypatch, rows, skewed):
     np.testing.assert_array_equal(protein.scores(queries, targets, device="gpu"), expected)
 
 
+@pytest.mark.parametrize("lengths", [[1], [9, 20], [144], [375], [200, 1, 300]])
+def test_short_queries_share_a_warp(lengths):
+    rng = np.random.default_rng(0)
+    queries, targets = family(lengths), family([*rng.integers(0, 400, 150), 3000], seed=1)
+    expected = protein.scores(queries, targets, device="cpu")
+    np.testing.assert_array_equal(protein.scores(queries, targets, device="gpu"), expected)
+
+
 @pytest.mark.parametrize("arithmetic", ["half_max", "saturating"])
 def test_the_arithmetic_of_older_cards(monkeypatch, arithmetic):
     monkeypatch.setenv("PAIRMILL_ARITHMETIC", arithmetic)

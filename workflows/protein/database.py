@@ -17,7 +17,7 @@ from pairmill.pipeline.dataset import Dataset
 from pairmill.pipeline.errors import InputError, first_few, warn
 from pairmill.workflows.protein.fasta import ids_of, read_fasta
 from pairmill.workflows.protein.profiles import is_pssm, profile_table, read_pssm
-from pairmill.workflows.protein.residues import Encoder
+from pairmill.workflows.protein.residues import OPENER, Encoder
 from pairmill.workflows.reading import PathLike, decode, name_of, read_chunks
 from pairmill.workflows.tables import number_array, string_array
 
@@ -86,7 +86,7 @@ class Sequences:
         self.profile_peak = 0
         if self.profile is not None:
             arrays["profile"], self.profile_peak = self.profile, int(self.profile.max(initial=0))
-        self.data = Dataset(**arrays)
+        self.data = Dataset(lengths=self.lengths, **arrays)
         self.looks_like_dna = _looks_like_dna(self.residues.values)
         self._check(encoder.gaps)
 
@@ -118,12 +118,12 @@ class Sequences:
             labels = (
                 names[count : count + len(batch)] if names else range(count, count + len(batch))
             )
-            texts = [self._as_bytes(*item) for item in zip(labels, batch, strict=True)]
+            texts = [OPENER + self._as_bytes(*item) for item in zip(labels, batch, strict=True)]
             offsets = offsets_of(np.fromiter(map(len, texts), np.int64))
 
             def locate(at: int, offsets: np.ndarray = offsets, labels: Any = labels) -> str:
                 index = int(np.searchsorted(offsets, at, side="right")) - 1
-                return f"{self.name}[{labels[index]!r}], character {at - offsets[index] + 1}"
+                return f"{self.name}[{labels[index]!r}], character {at - offsets[index]}"
 
             encoder.add(b"".join(texts), offsets[:-1], locate)
             count += len(batch)

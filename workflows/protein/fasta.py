@@ -1,6 +1,7 @@
 """Reading FASTA, a few megabytes at a time, without a Python loop over lines or records."""
 
 from collections.abc import Iterable, Iterator
+from functools import partial
 
 import numpy as np
 import pyarrow as pa
@@ -10,9 +11,9 @@ from pairmill.kernels.ragged import offsets_of
 from pairmill.pipeline.errors import InputError
 from pairmill.workflows.protein.residues import Encoder
 from pairmill.workflows.reading import decode
-from pairmill.workflows.tables import text_array
+from pairmill.workflows.tables import string_array, text_array
 
-HEADER, COMMENT, NEWLINE = b">;\n"
+HEADER, COMMENT, NEWLINE, SPACE = b">;\n "
 
 
 def read_fasta(name: str, chunks: Iterable[bytes], encoder: Encoder) -> pa.Array:
@@ -22,31 +23,36 @@ def read_fasta(name: str, chunks: Iterable[bytes], encoder: Encoder) -> pa.Array
     for text in _whole_lines(chunks):
         data = np.frombuffer(text, np.uint8)
         ends = np.flatnonzero(data == NEWLINE) + 1
-        starts = np.concatenate([[0], ends[:-1]])
+        lengths = np.diff(ends, prepend=0)
+        starts = ends - lengths
         is_header, is_comment = data[starts] == HEADER, data[starts] == COMMENT
-        in_header = np.repeat(is_header, ends - starts)
-        ignored = (
-            in_header | np.repeat(is_comment, ends - starts) if is_comment.any() else in_header
-        )
+        openers = starts[is_header]
+        in_title = np.repeat(is_header, lengths)
+        in_title[openers] = False
+        bare = data.copy()
+        bare[in_title] = SPACE
+        if is_comment.any():
+            bare[np.repeat(is_comment, lengths)] = SPACE
 
-        def locate(at: int, text: bytes = text, before: int = lines_before) -> str:
-            line, column = before + text.count(NEWLINE, 0, at) + 1, at - text.rfind(NEWLINE, 0, at)
-            return f"{name}, line {line}, column {column}"
-
+        locate = partial(_locate, name, text, lines_before)
         if not titles:
-            preamble = int(starts[is_header][0]) if is_header.any() else len(text)
-            stray = np.flatnonzero((data[:preamble] > ord(" ")) & ~ignored[:preamble])
+            stray = np.flatnonzero(bare[: openers[0] if len(openers) else None] > SPACE)
             if len(stray):
                 raise InputError(
-                    f"{locate(int(stray[0]))}: not FASTA: expected a line starting with '>'"
+                    f"{locate(stray[0])}: not FASTA: no line before it starts with '>'"
                 )
-        encoder.add(text, starts[is_header], locate, ignored)
-        if is_header.any():
-            titles.append(_titles(data[in_header], (ends - starts)[is_header]))
+        encoder.add(bare.tobytes(), openers, locate)
+        if len(openers):
+            titles.append(_titles(data[in_title], lengths[is_header] - 1))
         lines_before += len(ends)
     if not titles:
         raise InputError(f"{name}: the file is empty: no line starts with '>'")
     return pa.concat_arrays(titles)
+
+
+def _locate(name: str, text: bytes, lines_before: int, at: int) -> str:
+    line, column = lines_before + text.count(NEWLINE, 0, at) + 1, at - text.rfind(NEWLINE, 0, at)
+    return f"{name}, line {line}, column {column}"
 
 
 def _whole_lines(chunks: Iterable[bytes]) -> Iterator[bytes]:
@@ -65,11 +71,11 @@ def _titles(lines: np.ndarray, lengths: np.ndarray) -> pa.Array:
     try:
         titles.validate(full=True)
     except pa.ArrowInvalid:
-        titles = pa.array(map(decode, titles.view(pa.large_binary()).to_pylist()), titles.type)
-    return pc.utf8_trim_whitespace(pc.utf8_slice_codeunits(titles, 1))
+        titles = string_array(map(decode, titles.view(pa.large_binary()).to_pylist()))
+    return pc.ascii_trim_whitespace(titles)
 
 
 def ids_of(titles: pa.Array) -> pa.Array:
     """Each title's first word."""
-    words = pc.utf8_split_whitespace(titles, max_splits=1)
+    words = pc.ascii_split_whitespace(titles, max_splits=1)
     return words.values.take(words.offsets[:-1])

@@ -38,7 +38,7 @@ def write_hits(tables: Tables, path: PathLike | None, header: bool) -> None:
     """Parquet keeps full precision; text has BLAST's digits. CSV always has a header."""
     kind = format_of(path)
     batches = tables.batches if kind == "parquet" else map(_with_blast_numbers, tables.batches)
-    write_table(batches, tables.schema, path, header=header or kind == "csv")
+    write_table(batches, tables.make_empty().schema, path, header=header or kind == "csv")
 
 
 def _with_blast_numbers(table: pa.Table) -> pa.Table:

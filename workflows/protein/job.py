@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from importlib import import_module
 from typing import Any
 
@@ -46,7 +47,7 @@ HOMOLOGUE_SHARE, MOST_HOMOLOGUES = 1 / 64, 4096  # of the targets; a generous gu
 
 @dataclass(frozen=True)
 class Comparison(Job):
-    """Both datasets hold `codes` and `offsets`; the queries may also hold a `profile`."""
+    """Both datasets hold `codes`, `offsets` and `lengths`; the queries may hold a `profile`."""
 
     queries: Dataset
     targets: Dataset
@@ -170,7 +171,7 @@ class Search(Comparison):
         target = hits.target.astype(np.int64) + tile.columns.start
         found = {"query": query, "target": target, "score": hits.score}
         if self.e_value is not None and self.statistics:
-            lengths = _lengths(self.queries, query), _lengths(self.targets, target)
+            lengths = self.queries["lengths"][query], self.targets["lengths"][target]
             passing = self.statistics.e_values(hits.score, *lengths) <= self.e_value
             found = {name: values[passing] for name, values in found.items()}
         return self._ranked(found)
@@ -180,16 +181,10 @@ class Search(Comparison):
         floor = floor if self.min_score is None else max(floor, self.min_score)
         possible = certain = np.full((len(tile.rows), LENGTH_CLASSES), floor, np.int32)
         if self.e_value is not None and self.statistics:
-            m, n = (
-                _residues(self.queries).part(tile.rows),
-                _residues(self.targets).part(tile.columns),
-            )
-            classes = range(
-                int(n.lengths.min()).bit_length(), int(n.lengths.max()).bit_length() + 1
-            )
-            possible, certain = np.maximum(
-                self.statistics.floors(self.e_value, m.lengths, classes), floor
-            )
+            m = self.queries["lengths"][tile.rows.start : tile.rows.stop]
+            n = self.targets["lengths"][tile.columns.start : tile.columns.stop]
+            classes = range(int(n.min()).bit_length(), int(n.max()).bit_length() + 1)
+            possible, certain = np.maximum(self.statistics.floors(self.e_value, m, classes), floor)
         shift = tile.rows.start - tile.columns.start if self.skip_self else None
         return Selection(self.top, possible, certain, shift)
 
@@ -207,7 +202,7 @@ class Search(Comparison):
         """Align the hits. Only their targets are loaded, as the others may not fit."""
         kernels, queries = _kernels(workspace), self._load_queries(tile.rows, workspace)
         query, target = merged["query"], merged["target"]
-        sizes = _lengths(self.queries, query) + 2 * _lengths(self.targets, target)
+        sizes = self.queries["lengths"][query] + 2 * self.targets["lengths"][target]
         half = workspace.scratch_bytes // 2
         parts = [_as_result(_no_alignments(self.detail))]
         for run in split_weighted(offsets_of(sizes + 4 * len(FIELDS)), min(half, MOST_RESIDUES)):
@@ -226,9 +221,9 @@ class Pairs(Comparison):
 
     name = "protein-align"
 
-    @property
-    def cost(self) -> float:
-        return float(_residues(self.queries).lengths @ _residues(self.targets).lengths)
+    @cached_property
+    def cost(self) -> float:  # type: ignore[override]
+        return float(np.einsum("i,i", self.queries["lengths"], self.targets["lengths"]))
 
     @property
     def rates(self) -> Rates:
@@ -246,7 +241,7 @@ class Pairs(Comparison):
             return [
                 Tile(range(count), range(1), cost)
             ]  # as below, but that takes as long as the job
-        m, n = np.diff(queries), np.diff(targets)
+        m, n = self.queries["lengths"], self.targets["lengths"]
         cells, shares = offsets_of(m * n), np.maximum(m * n / tile_cost, size(m, n, 1) / room)
         rows = split_weighted(np.concatenate([[0], np.cumsum(shares)]), 1)
         return grid(rows, [range(1)], lambda r, _: _total(cells, r))
@@ -263,10 +258,6 @@ def _kernels(workspace: Workspace) -> Any:
 
 def _residues(data: Dataset) -> Ragged:
     return Ragged(data["codes"], data["offsets"])
-
-
-def _lengths(data: Dataset, indices: np.ndarray) -> np.ndarray:
-    return data["offsets"][indices + 1] - data["offsets"][indices]
 
 
 def _total(offsets: np.ndarray, items: range) -> int:

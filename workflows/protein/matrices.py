@@ -38,6 +38,7 @@ def _table(alphabet: str, scores: np.ndarray) -> np.ndarray:
     return as_table(scores[np.ix_(places, places)])
 
 
+@functools.lru_cache
 def constant_matrix(match: int, mismatch: int) -> np.ndarray:
     scores = np.where(np.eye(len(LETTERS), dtype=bool), float(match), float(mismatch))
     return as_table(whole_scores(scores, "match and mismatch"))

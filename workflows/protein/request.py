@@ -1,7 +1,7 @@
 """From a caller's arguments to a job, and from its results to tables. Commands stream these."""
 
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -26,12 +26,12 @@ from pairmill.workflows.tables import number_array
 class Tables:
     """Nothing runs until `batches` is read."""
 
-    schema: pa.Schema
     batches: Iterator[pa.Table]
+    make_empty: Callable[[], pa.Table]
 
     def joined(self) -> pa.Table:
         batches = list(self.batches)
-        return pa.concat_tables(batches) if batches else self.schema.empty_table()
+        return pa.concat_tables(batches) if batches else self.make_empty()
 
 
 class Request:
@@ -108,6 +108,8 @@ class Request:
         return self._tables(results, columns, self._statistics(columns, required=False), Filters())
 
     def _statistics(self, columns: dict[str, Column], required: bool) -> Statistics | None:
+        if not (required or columns.keys() & {"evalue", "bitscore"}):
+            return None
         statistics: Statistics | str = "BLAST's constants are for matrices, not for profiles"
         if self.queries.profile is None:
             statistics = statistics_for(self.scoring, self._db_size)
@@ -115,8 +117,7 @@ class Request:
             return statistics
         if required:
             raise InputError(f"there are no E-values to filter on: {statistics}")
-        if columns.keys() & {"evalue", "bitscore"}:
-            warn(f"E-values and bit scores are left empty: {statistics}")
+        warn(f"E-values and bit scores are left empty: {statistics}")
         return None
 
     def _tables(
@@ -136,7 +137,7 @@ class Request:
             return rows.take(number_array(np.flatnonzero(passing)))
 
         nothing = dict.fromkeys(("query", "target", "steps", *FIELDS), np.empty(0, np.int32))
-        return Tables(table(nothing).schema, map(table, results))
+        return Tables(map(table, results), lambda: table(nothing))
 
 
 def _detail(columns: dict[str, Column]) -> Detail:

@@ -10,17 +10,21 @@ from pairmill.kernels.ragged import Ragged, offsets_of
 from pairmill.pipeline.errors import InputError
 
 STOP = LETTERS.index("*")
-BLANK, GAP, INVALID = 253, 254, 255
 ASCII_OF_CODE = np.frombuffer(LETTERS.encode(), np.uint8)
+OPENER = b">"
+
+_BLANKS = b" \t\n\r\v\f"
+_BLANK, _GAP, _OPENS, _INVALID = range(252, 256)
 
 
-def _code_of(character: str) -> int:
-    if character.isascii() and character.upper() in LETTERS:
-        return LETTERS.index(character.upper())
-    return BLANK if character in " \t\n\r\v\f" else GAP if character in "-." else INVALID
+def _code_of(byte: bytes) -> int:
+    if byte.upper() in LETTERS.encode():
+        return LETTERS.encode().index(byte.upper())
+    kinds = ((_BLANKS, _BLANK), (b"-.", _GAP), (OPENER, _OPENS))
+    return next((code for members, code in kinds if byte in members), _INVALID)
 
 
-_CODES = bytes(_code_of(chr(byte)) for byte in range(256))
+_CODES = bytes(_code_of(bytes([value])) for value in range(256))
 
 
 @dataclass
@@ -31,27 +35,20 @@ class Encoder:
     _values: bytearray = field(default_factory=bytearray)
     _starts: list[np.ndarray] = field(default_factory=list)
 
-    def add(
-        self,
-        text: bytes,
-        starts: np.ndarray,
-        locate: Callable[[int], str],
-        ignored: np.ndarray | None = None,
-    ) -> None:
-        """New sequences begin at the positions `starts`. `locate` names a position in words."""
-        codes = np.frombuffer(text.translate(_CODES), np.uint8)
-        if ignored is not None:
-            codes = np.where(ignored, np.uint8(BLANK), codes)
-        if codes.max(initial=0) >= GAP:
-            if len(invalid := np.flatnonzero(codes == INVALID)):
-                at = int(invalid[0])
-                character = text[at : at + 4].decode(errors="replace")[0]
-                raise InputError(f"{locate(at)}: {character!r} is not a residue")
-            self.gaps += int(np.count_nonzero(codes == GAP))
-        kept = codes < BLANK
-        dropped_before = np.searchsorted(np.flatnonzero(~kept), starts)
-        self._starts.append(len(self._values) + starts - dropped_before)
-        self._values += codes[kept].data
+    def add(self, text: bytes, openers: np.ndarray, locate: Callable[[int], str]) -> None:
+        """An `OPENER` at each of `openers` begins a sequence. `locate` puts a position in words."""
+        codes = text.translate(_CODES, _BLANKS)
+        if _GAP in codes:
+            self.gaps += codes.count(_GAP)
+            codes = codes.replace(bytes([_GAP]), b"")
+        found = np.flatnonzero(np.frombuffer(codes, np.uint8) >= _OPENS)
+        if len(found) > len(openers):
+            suspects = np.flatnonzero(np.frombuffer(text.translate(_CODES), np.uint8) >= _OPENS)
+            at = int(np.setdiff1d(suspects, openers)[0])
+            character = text[at : at + 4].decode(errors="replace")[0]
+            raise InputError(f"{locate(at)}: {character!r} is not a residue")
+        self._starts.append(len(self._values) + found - np.arange(len(found)))
+        self._values += codes.replace(bytes([_OPENS]), b"")
 
     def finish(self) -> Ragged:
         """The sequences, each without a final `*`."""

@@ -42,15 +42,13 @@ class Statistics:
         return self._per_pair(score, m, n) * self.database_size / np.maximum(n, 1)
 
     def _per_pair(self, score: np.ndarray, m: np.ndarray, n: np.ndarray) -> np.ndarray:
-        from scipy.special import ndtr
-
         spread = np.sqrt(np.maximum(2 * self.alpha / self.lambda_, self.alpha * score + self.beta))
         covariance = np.maximum(2 * self.sigma / self.lambda_, self.sigma * score + self.tau)
 
         def room(length: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
             """The expected number of places to start, and the chance that there is any."""
             z = (length - (self.a * score + self.b)) / spread
-            chance = ndtr(z)
+            chance = _normal_cdf(z)
             return spread * (z * chance + np.exp(-z * z / 2) / math.sqrt(2 * math.pi)), chance
 
         (places_m, chance_m), (places_n, chance_n) = room(m), room(n)
@@ -79,6 +77,12 @@ class Statistics:
                 failing = np.where(expected > e_value, trial, failing)
             table[:, classes] = failing[inverse] + 1
         return tables[0], tables[1]
+
+
+def _normal_cdf(z: np.ndarray) -> np.ndarray:
+    """SciPy has this, but takes longer to import than a small search takes to run."""
+    tails = map(math.erfc, np.ravel(z / -math.sqrt(2)).tolist())
+    return np.fromiter(tails, float).reshape(np.shape(z)) / 2
 
 
 def statistics_for(scoring: Scoring, database_size: int) -> Statistics | str:
