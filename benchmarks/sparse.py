@@ -22,7 +22,7 @@ from pairmill.workflows.sparse.matrices import to_host
 
 K = 10
 PEER_BLOCK = 4096  # queries in one product
-CHECKED_QUERIES = 4
+CHECKED_QUERIES = 3
 # Rows, columns and entries in a row, for stand-ins.
 SHAPES = {
     "names_trigram_counts": (86_877, 24_610, 27),
@@ -35,8 +35,10 @@ def words(height: int, width: int, length: int) -> scipy.sparse.csr_array:
     """Counts whose columns are about as unevenly used as words are."""
     random = np.random.default_rng(0)
     ranks = (30 * (width / 30 + 1) ** random.random(height * length) - 30).astype(np.int64)
-    places = np.arange(height).repeat(length), ranks * 1_000_003 % width
-    return scipy.sparse.csr_array((np.ones(len(ranks), np.float32), places), (height, width))
+    columns, offsets = ranks * 1_000_003 % width, np.arange(height + 1) * length
+    return tidy(
+        scipy.sparse.csr_array((np.ones(len(ranks), "f4"), columns, offsets), (height, width))
+    )
 
 
 def load(name: str) -> tuple[scipy.sparse.csr_array, str]:
@@ -68,7 +70,7 @@ def true_distances(x: scipy.sparse.csr_array, row: int, metric: str) -> np.ndarr
     elif metric == "hellinger":
         x = normalize(x, "l1").sqrt()
     ours, theirs = x[[row]].data, x[:, x[[row]].indices].toarray()
-    dots, squares, sums = theirs @ ours, (x * x).sum(axis=1), x.sum(axis=1)
+    dots, squares, sums = theirs @ ours, x.power(2).sum(axis=1), x.sum(axis=1)
     spreads, both = squares - sums**2 / width, squares + squares[row]
     formulas = {
         "inner_product": lambda: dots,
@@ -88,21 +90,23 @@ def true_distances(x: scipy.sparse.csr_array, row: int, metric: str) -> np.ndarr
         return np.nan_to_num(formulas[metric](), nan=1)
 
 
-def checked_seconds(
-    x: scipy.sparse.csr_array, metric: str, device: str, repeats: int = 5, **options: Any
-) -> float:
-    given = upload(x) if device == "gpu" and not options else x
-
-    def search() -> tuple[Any, Any]:
-        return sparse.kneighbors(given, k=K, metric=metric, device=device, quiet=True, **options)
-
-    found, indices = map(to_host, search())
-    sign, filled = METRICS[metric].sign, np.flatnonzero(np.diff(x.indptr))
-    for row in np.random.default_rng(0).choice(filled, CHECKED_QUERIES if repeats > 1 else 1):
-        want = true_distances(x, row, metric)
-        best = sign * np.sort(sign * np.delete(want, row))[:K]
+def check(y: Any, rows: np.ndarray, result: tuple[Any, Any], metric: str, *, alone: bool) -> None:
+    """The queries are the first rows of y."""
+    found, indices = map(to_host, result)
+    sign = METRICS[metric].sign
+    for row in rows:
+        want = true_distances(y, row, metric)
+        best = sign * np.sort(sign * (np.delete(want, row) if alone else want))[:K]
         np.testing.assert_allclose([found[row]] * 2, [want[indices[row]], best], 1e-4, 1e-6)
-    return median_seconds(search, repeats, warm_up=False)
+
+
+def checked_seconds(x: scipy.sparse.csr_array, metric: str, device: str) -> float:
+    given = upload(x) if device == "gpu" else x
+    options: Any = {"device": device, "quiet": True}
+    search = partial(sparse.kneighbors, given, k=K, metric=metric, **options)
+    rows = np.random.default_rng(0).choice(np.flatnonzero(np.diff(x.indptr)), CHECKED_QUERIES)
+    check(x, rows, search(), metric, alone=True)
+    return median_seconds(search, 5 if device == "gpu" else 1, warm_up=False)
 
 
 def upload(x: scipy.sparse.csr_array) -> Any:
@@ -175,11 +179,10 @@ def rate(
 
 
 def measure(device: str) -> Iterator[Measurement]:
-    repeats = 5 if device == "gpu" else 1
     names, about = load("names_trigram_counts")
     peer = peer_figure(names, "torch", device)
     for metric in sorted(METRICS, key="cosine".__ne__) if device == "gpu" else ["cosine"]:
-        seconds = checked_seconds(names, metric, device, repeats)
+        seconds = checked_seconds(names, metric, device)
         workload = "S1" if metric == "cosine" else f"S1 {metric}"
         yield rate(workload, f"top-{K} {metric}, {about}", names, device, seconds, peer)
 
@@ -190,23 +193,37 @@ def measure(device: str) -> Iterator[Measurement]:
     }
     for workload, (x, about) in others.items():
         seconds, peer = (
-            checked_seconds(x, "cosine", device, repeats),
+            checked_seconds(x, "cosine", device),
             peer_figure(x, "cupy", device),
         )
         yield rate(workload, f"top-{K} cosine, {about}", x, device, seconds, peer)
 
 
 def tenfold(device: str) -> Iterator[Measurement]:
-    """Hashed features from the host, under a budget that the targets do not fit."""
-    height = 10**6 if device == "gpu" else 200_000
-    x = tidy(words(height, 2**24, 27))
-    for budget in ("8GB", "200MB"):
-        seconds = checked_seconds(x, "cosine", device, 1, memory=budget)
-        options: Any = {"device": device, "memory": budget, "quiet": True}
-        search = partial(sparse.kneighbors, x, k=K, metric="cosine", **options)
-        peak = f"{peak_bytes(search, device) / 1e6:,.0f} MB"
-        about = f"random {height:,} × 2^24, budget {budget}, peak {peak}"
-        yield rate(f"S hashed, {budget}", about, x, device, seconds, {})
+    """Hashed features from the host; then some of them, under a budget that they do not fit."""
+    y = words(10**6 if device == "gpu" else 200_000, 2**24, 27)
+    too_little = (y.data.nbytes + y.indices.nbytes) * 9 // 10
+    sparse.kneighbors(y[:100], metric="cosine", device=device)  # compiles
+    yield hashed("S hashed", y, y, {"device": device})
+    yield hashed("S past the budget", y[:20_000], y, {"device": device, "memory": too_little})
+
+
+def hashed(workload: str, x: Any, y: Any, options: Any) -> Measurement:
+    results, times = [], []
+
+    def search() -> None:
+        results.append(sparse.kneighbors(x, y, k=K, metric="cosine", quiet=True, **options))
+
+    device = options["device"]
+    peak = peak_bytes(lambda: times.append(median_seconds(search, 1, warm_up=False)), device)
+    check(y, np.array([x.shape[0] - 1]), results[0], "cosine", alone=False)
+    about = (
+        f"{x.shape[0]:,} × {y.shape[0]:,} random rows of 2^24 columns, peak {peak / 1e6:,.0f} MB"
+    )
+    if "memory" in options:
+        about += f", budget {options['memory'] / 1e6:,.0f} MB"
+    speed = x.shape[0] * y.shape[0] / times[0] / 1e9
+    return Measurement(workload, about, device, times[0], speed, "G pairs/s")
 
 
 if __name__ == "__main__":

@@ -4,7 +4,7 @@
 //     key = closing formula(product, the two rows' sizes)
 //
 // A block is one warp and takes one query through the targets, RANGE at a time. For each range it
-// sums the products (products.cuh), screens them all, four to a lane, against the reduction's limit,
+// sums the products (products.cuh), screens them all against the reduction's limit, four to a lane,
 // and works out the key (metric.cuh) only for groups of 32 in which one may beat it.
 //
 // Limits: fewer than 2^31 queries, targets and postings. Ties go to the lower target.
@@ -46,12 +46,12 @@ __device__ inline unsigned warp_or(unsigned bits) {
     return bits;
 }
 
-// Block b takes query order[b], and leaves out the target whose number is that query's plus `own`.
+// Query i leaves out target i + own.
 template <typename Products, typename Reduction>
 __global__ void __launch_bounds__(WARP)
-    compare(Rows queries, Rows targets, const long long* order, long long own, Products products,
+    compare(Rows queries, Rows targets, int first_query, long long own, Products products,
             typename Reduction::Output output) {
-    const Query query(queries, targets, order[blockIdx.x]);
+    const Query query(queries, targets, first_query + blockIdx.x);
     Reduction reduction(output, query.row);
 
     for (int range = 0, first = 0; first < targets.height; ++range, first += RANGE) {

@@ -1,7 +1,6 @@
 """Launching the sparse kernels. `cpu.py` has the same public functions."""
 
 import functools
-from collections.abc import Iterator
 from typing import Any
 
 import cupy
@@ -55,8 +54,9 @@ def _compare_kernel(itemsize: int, metric: Metric, products: str, reduction: str
     }
     for side, form in [("ABOVE", metric.numerator), ("BELOW", metric.denominator)]:
         numbers |= {f"{side}_{term.upper()}": weight for term, weight in form._asdict().items()}
-    defines = ("Real", _REAL[itemsize]), *((name, int(n)) for name, n in numbers.items())
-    return Kernel("sparse/compare.cu", f"compare<{products}, {reduction}>", defines)
+    defines: list[tuple[str, int | str]] = [(name, int(n)) for name, n in numbers.items()]
+    instance = f"compare<{products}, {reduction}>"
+    return Kernel("sparse/compare.cu", instance, (("Real", _REAL[itemsize]), *defines))
 
 
 COMPILE_CHECKS = [
@@ -148,42 +148,30 @@ def _batch(queries: Rows, targets: Targets, scratch: int, bytes_each: int = 0) -
 def _compare(
     queries: Rows, targets: Targets, own: int, reduction: str, output: np.ndarray, batch: int
 ) -> None:
-    if targets.postings is None:
-        name, batches = "FromPanels", _from_panels(queries, targets, batch)
+    if (postings := targets.postings) is not None:
+        cursors = postings.cursors(queries)
+        source = "FromPostings"
+        products = _struct(postings.segments, postings.places, postings.weights, cursors)
     else:
-        name, batches = "FromPostings", _from_postings(queries, targets, batch)
-    kernel = _compare_kernel(queries.values.itemsize, targets.metric, name, reduction)
+        count, depth, _ = targets.panels.shape
+        panels = targets.panels if queries is targets.rows else densify(queries, depth)
+        lines = cupy.empty((batch, count * PANEL), panels.dtype)
+        source, products = "FromPanels", _struct(lines, count * PANEL)
+
+    kernel = _compare_kernel(queries.values.itemsize, targets.metric, source, reduction)
     sides = [_struct(*rows, rows.height, targets.width) for rows in (queries, targets.rows)]
-    for order, products in batches:
-        kernel.launch(len(order), WARP, *sides, order, np.int64(own), products, output)
+    for first in range(0, queries.height, batch):
+        if postings is None:
+            _multiply(panels[first // PANEL : (first + batch) // PANEL], targets, lines)
+        blocks = min(batch, queries.height - first)
+        kernel.launch(blocks, WARP, *sides, np.int32(first), np.int64(own), products, output)
 
 
-def _from_postings(
-    queries: Rows, targets: Targets, batch: int
-) -> Iterator[tuple[DeviceArray, np.ndarray]]:
-    postings = targets.postings
-    assert postings is not None
-    cursors = postings.cursors(queries)
-    products = _struct(postings.segments, postings.places, postings.weights, cursors)
-    # A long query that started last would keep the card waiting.
-    longest_first = cupy.argsort(queries.offsets[:-1] - queries.offsets[1:])
-    for start in range(0, queries.height, batch):
-        yield longest_first[start : start + batch], products
-
-
-def _from_panels(
-    queries: Rows, targets: Targets, batch: int
-) -> Iterator[tuple[DeviceArray, np.ndarray]]:
+def _multiply(panels: DeviceArray, targets: Targets, lines: DeviceArray) -> None:
     count, depth, _ = targets.panels.shape
-    panels = targets.panels if queries is targets.rows else densify(queries, depth)
-    products = cupy.empty((batch, count * PANEL), panels.dtype)
-    kernel = _multiply_kernel(panels.itemsize, targets.metric.product)
-    for start in range(0, queries.height, batch):
-        ours = panels[start // PANEL : (start + batch) // PANEL]
-        arguments = ours, targets.panels, np.int64(depth), products
-        kernel.launch((count, len(ours)), MULTIPLY_THREADS, *arguments)
-        order = cupy.arange(start, min(start + batch, queries.height))
-        yield order, _struct(products, count * PANEL)
+    _multiply_kernel(panels.itemsize, targets.metric.product).launch(
+        (count, len(panels)), MULTIPLY_THREADS, panels, targets.panels, np.int64(depth), lines
+    )
 
 
 def _struct(*fields: Any) -> np.ndarray:

@@ -17,6 +17,7 @@ from pairmill.workflows.sparse.request import Request
 MATRIX = np.array([[1.5, 0, -2, 0], [0, 0, 0, 0], [0, 300, 0, 4]])
 CELLS, GENES = ["AAAC-1", "cellule é", "=TTG 1"], ["g1", "g2", "g3", "g4"]
 BANNER = "%%MatrixMarket matrix coordinate real general\n"
+ARRAY = "%%MatrixMarket matrix array real "
 MARKET = BANNER + "% café\n3 4 4\n1 1 1.5\n1 3 -2\n3 2 3e2\n3 4 4\n"
 SVMLIGHT = "+1 1:1.5 3:-2 # café\n-1\n1,2 qid:7 2:3e2 4:4\n"
 
@@ -201,7 +202,10 @@ def test_features_in_another_order_draw_a_warning(read):
         (BANNER, "rows and columns is missing"),
         (BANNER + "900000000000 4 1\n1 1 1\n", "line 2: .* 900,000,000,000 rows"),
         (BANNER + "3 4 900000000000\n1 1 1\n", "too short to hold 900,000,000,000 entries"),
-        (BANNER.replace("coordinate", "array") + "900000 900000\n1\n", "too short"),
+        (ARRAY + "general\n900000 900000\n1\n", "too short"),
+        (ARRAY + "symmetric\n2 2\n1.0\n2.0\n", "line 2: expected 3 values, but 2 follow"),
+        (ARRAY + "general\n0 2\n1\n", "line 2: expected 0 values, but 1 follow"),
+        (BANNER + "0 2 1\n1 1 1\n", "line 3: Row index out of bounds"),
         (SVMLIGHT + "1 1:0,5\n1 1:1\n", "line 4: not svmlight: '1 1:0,5'"),
         (SVMLIGHT + "1 99999999999999999999:1\n", "line 4: not svmlight"),
         (raw_npz(indptr=[0, 2, 1, 4]), "row 1: indptr is broken"),

@@ -20,8 +20,9 @@ Names = list[str] | None
 
 # What NumPy, SciPy, zipfile and h5py raise for a damaged file.
 _DAMAGE = (
-    *(ValueError, TypeError, LookupError, AttributeError, ArithmeticError, SyntaxError),
-    *(OSError, EOFError, RuntimeError, zipfile.BadZipFile, zlib.error, tokenize.TokenError),
+    *(ValueError, TypeError, LookupError, AttributeError, ArithmeticError),
+    *(SyntaxError, SystemError, tokenize.TokenError),  # from a .npy header, which is Python
+    *(OSError, EOFError, RuntimeError, zipfile.BadZipFile, zlib.error),
 )
 
 

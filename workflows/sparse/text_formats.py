@@ -38,8 +38,12 @@ def parse_matrix_market(text: bytes, name: str) -> Any:
     if b"%" in body:
         body = re.sub(rb"%.*", b"", body)
     _check_entries(body, fields, name, line + 1)
-    if 0 in counts[:2] and not body.strip():
-        return scipy.sparse.coo_array((counts[0], counts[1]))
+    if layout == "array":  # SciPy pads some short ones with zeros, and crashes on some long ones
+        held = sum(len(piece.split()) for piece in _pieces(body))
+        if held != (meant := _array_length(counts[0], counts[1], symmetry)):
+            raise InputError(f"{name}, line {line}: expected {meant:,} values, but {held:,} follow")
+        if not held:
+            return scipy.sparse.coo_array((counts[0], counts[1]))
     if b"+" in body or b"D" in body or b"d" in body:  # Fortran's habits
         body = body.translate(bytes.maketrans(b"Dd", b"ee"), delete=b"+")
 
@@ -84,11 +88,16 @@ def _read_sizes(text: bytes, layout: str, symmetry: str, body_bytes: int, place:
     check_shape(f"{place}: the matrix", (height, width))
     if symmetry != "general" and height != width:
         raise InputError(f"{place}: a {symmetry} matrix cannot be {height:,} × {width:,}")
-    least = height * width if symmetry == "general" else height * (height - 1) // 2
-    entries = listed[0] if listed else least
+    entries = listed[0] if listed else _array_length(height, width, symmetry)
     if entries > body_bytes // 2:
         raise InputError(f"{place}: the file is too short to hold {entries:,} entries")
     return counts
+
+
+def _array_length(height: int, width: int, symmetry: str) -> int:
+    if symmetry == "general":
+        return height * width
+    return height * (height + (1 if symmetry == "symmetric" else -1)) // 2
 
 
 def _check_entries(body: bytes, fields: list[str], name: str, line: int) -> None:
