@@ -14,7 +14,7 @@ import numpy as np
 from pairmill.kernels.cuda import DeviceArray, current_card
 
 PIECE_BYTES = 2**24  # each piece costs about 0.2 ms of the interpreter, which threads share
-MOST_THREADS = 16  # one fills its buffer at about 4 GB/s
+MOST_THREADS = 12  # each fills its buffer at 3 to 4 GB/s; more only contend
 
 _own = threading.local()
 

@@ -21,7 +21,7 @@ from pairmill.workflows.trips.tours import Batch, refuse_unknown
 
 LEG_RATES = Rates(gpu=5e9, cpu=1e9)  # from host memory
 # Ids at a time. This bounds the resident part of a mapped file; the bus needs more to stay busy.
-PIECE_BYTES = {"cpu": 2**27, "gpu": 2**30}
+PIECE_BYTES = {"cpu": 2**27, "gpu": 2**29}
 TOUR_BYTES = 64  # of scratch for each tour, however short
 NO_COLUMNS = [range(1)]
 
