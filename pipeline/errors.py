@@ -2,9 +2,6 @@
 
 import warnings
 from collections.abc import Collection
-from pathlib import Path
-
-import pairmill
 
 
 class InputError(ValueError):
@@ -23,9 +20,8 @@ def warn(message: str) -> None:
     """Issue an `InputWarning` that points at the caller's own code."""
     import inspect
 
-    package = str(Path(pairmill.__file__).parent)
     level, frame = 1, inspect.currentframe()
-    while frame is not None and frame.f_code.co_filename.startswith(package):
+    while frame is not None and frame.f_globals.get("__name__", "").startswith("pairmill."):
         level, frame = level + 1, frame.f_back
     warnings.warn(message, InputWarning, stacklevel=level)
 
