@@ -9,6 +9,9 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
+STAND_INS: set[str] = set()
+"""The real files that this process did without."""
+
 
 @dataclass(frozen=True)
 class Measurement:
@@ -74,6 +77,7 @@ def real_file(name: str) -> Path | None:
     folder = os.environ.get("PAIRMILL_TEST_DATA")
     if folder and (path := Path(folder, name)).exists():
         return path
+    STAND_INS.add(name)
     print(f"{name} is absent: using generated stand-in data", file=sys.stderr)
     return None
 

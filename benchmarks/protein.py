@@ -1,51 +1,27 @@
 """Protein search and alignment: python -m benchmarks.protein [cpu|gpu]"""
 
+import dataclasses
 import functools
 import os
-import shutil
-import subprocess
 import sys
 import tempfile
+import time
 import warnings
 from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from unittest.mock import patch
 
 import numpy as np
 import parasail
+import psutil
 
-from benchmarks.harness import Measurement, median_seconds, real_file, report
+from benchmarks.harness import Measurement, median_seconds, report
+from benchmarks.protein_inputs import cells, four_proteomes, proteins, random_set, write_fasta
+from benchmarks.protein_peers import cudasw_tcups, pyopal_gcups
 from pairmill import InputWarning, protein
-from pairmill.pipeline.planning import split_count
-from pairmill.workflows.protein.database import Sequences
-from pairmill.workflows.protein.residues import ASCII_OF_CODE
-from pairmill.workflows.protein.synthetic import natural_lengths, random_proteins
 
-PROTEOMES = {"ecoli": 4401, "UP000078142": 4845, "UP000184216": 4845, "UP000565286": 4846}
 SCORES_ONLY = "qseqid,sseqid,score"
 BLOSUM62 = np.array(parasail.blosum62.matrix)
-
-
-@functools.cache
-def proteins(name: str) -> list[str]:
-    if path := real_file(f"protein/{name}.fasta" + ".gz" * (name in PROTEOMES)):
-        residues = Sequences(path, name).residues
-        return [ASCII_OF_CODE[residues[i]].tobytes().decode() for i in range(len(residues))]
-    rng = np.random.default_rng(list(name.encode()))
-    lengths = {"queries20": np.geomspace(144, 5478, 20).astype(int), "P07327": np.array([375])}
-    return random_proteins(lengths.get(name, natural_lengths(PROTEOMES.get(name, 1), rng)), rng)
-
-
-def four_proteomes() -> list[str]:
-    return [sequence for name in PROTEOMES for sequence in proteins(name)]
-
-
-def random_set(count: int, length: int, seed: int) -> list[str]:
-    return random_proteins(np.full(count, length), np.random.default_rng(seed))
-
-
-def cells(queries: list[str], targets: list[str]) -> float:
-    return float(sum(map(len, queries))) * sum(map(len, targets))
 
 
 def oracle(query: str, target: str, matrix=parasail.blosum62, gaps=(11, 1)) -> int:
@@ -69,7 +45,6 @@ def time_search(
     description: str,
     queries: list[str],
     targets: list[str],
-    database: protein.Database,
     *,
     device: str = "gpu",
     repeats: int = 1,
@@ -78,9 +53,8 @@ def time_search(
     gaps: tuple[int, int] = (11, 1),
 ) -> Measurement:
     scoring = {"matrix": matrix, "gap_open": gaps[0], "gap_extend": gaps[1]}
-    search = functools.partial(
-        protein.search, queries, database, columns=columns, device=device, quiet=True, **scoring
-    )
+    options = {"columns": columns, "device": device, "quiet": True, **scoring}
+    search = functools.partial(protein.search, queries, database_of(tuple(targets)), **options)
     check_hits(search(), queries, targets, matrix=getattr(parasail, matrix), gaps=gaps)
     seconds = median_seconds(search, repeats, warm_up=False)
     scale, unit = (1e12, "TCUPS") if device == "gpu" else (1e9, "GCUPS")
@@ -88,26 +62,42 @@ def time_search(
     return Measurement(workload, description, device, seconds, rate, unit)
 
 
+database_of = functools.lru_cache(1)(protein.Database)
+
+
 def searches() -> Iterator[Measurement]:
     ecoli, once = proteins("ecoli"), four_proteomes()
-    many = once * 32
-    small, large = (once, protein.Database(once)), (many, protein.Database(many))
-    yield time_search("P1", "20 queries × 606k proteins", proteins("queries20"), *large)
-    yield time_search("P1, one query", "375 residues × 606k", proteins("P07327"), *large, repeats=9)
-    yield time_search("P2", "4,401 × 18,937 proteins", ecoli, *small)
-    yield time_search("P2, 12 columns", "with tracebacks", ecoli, *small, columns="std,score")
-    random = random_set(50_000, 1000, 1)
-    queries = random_set(1000, 100, 0)
-    yield time_search(
-        "P5", "1,000 of 100 × 50,000 of 1,000", queries, random, protein.Database(random)
-    )
+    many, randoms = once * 32, (random_set(1000, 100, 0), random_set(50_000, 1000, 1))
+    for workload, description, sides, repeats in (
+        ("P1", "20 queries × 606,000 proteins", (proteins("queries20"), many), 1),
+        ("P1, one query", "375 residues × 606,000 proteins", (proteins("P07327"), many), 15),
+        ("P3", "1,000 × 606,000 proteins", (ecoli[:1000], many), 1),
+        ("P5", "1,000 of 100 × 50,000 of 1,000, random", randoms, 1),
+        ("P2", "4,401 × 18,937 proteins", (ecoli, once), 1),
+    ):
+        ours, peer = (
+            time_search(workload, description, *sides, repeats=repeats),
+            cudasw_tcups(*sides),
+        )
+        yield dataclasses.replace(ours, peer="CUDASW++4.0", peer_value=peer) if peer else ours
+    yield time_search("P2, 12 columns", "with tracebacks", ecoli, once, columns="std,score")
     giants = once + random_set(5, 35_000, 2)
-    yield time_search(
-        *("P2, giants", "5 more targets of 35,000, PAM250, gaps 14/2"),
-        *(ecoli, giants, protein.Database(giants)),
-        matrix="pam250",
-        gaps=(14, 2),
-    )
+    description = "5 more targets of 35,000; PAM250, gaps 14/2"
+    yield time_search("P2, giants", description, ecoli, giants, matrix="pam250", gaps=(14, 2))
+
+
+def older_arithmetic() -> Iterator[Measurement]:
+    queries, targets = proteins("queries20"), four_proteomes() * 4
+    for arithmetic, cards in (("half_max", "sm_80 to 89"), ("saturating", "sm_75")):
+        with patch.dict(os.environ, PAIRMILL_ARITHMETIC=arithmetic):
+            description = f"an eighth of P1, with the instructions of {cards}"
+            yield time_search(f"P1, {arithmetic}", description, queries, targets)
+
+
+def beside_pyopal() -> Measurement:
+    sides = proteins("queries20"), proteins("ecoli")
+    ours = time_search("P6", "20 queries × 4,401 proteins", *sides, device="cpu", repeats=3)
+    return dataclasses.replace(ours, peer="pyopal", peer_value=pyopal_gcups(*sides))
 
 
 def pairs() -> Iterator[Measurement]:
@@ -133,87 +123,49 @@ def pairs() -> Iterator[Measurement]:
         yield Measurement(f"P4, {name}", "50,000 pairs of 100 × 1,000", "gpu", seconds, *figure)
 
 
-def beside_pyopal() -> Measurement:
-    import pyopal
-
-    queries, targets = proteins("queries20"), proteins("ecoli")
-    ours = time_search(
-        "P6", "", queries, targets, protein.Database(targets), device="cpu", repeats=3
-    )
-    database = pyopal.Database([target.replace("U", "C") for target in targets])
-    cores = len(os.sched_getaffinity(0))
-    aligner = pyopal.Aligner("BLOSUM62", gap_open=12, gap_extend=1)
-    parts = [(query, part) for query in queries[::-1] for part in split_count(len(targets), 1200)]
-
-    def align(query: str, part: range) -> object:
-        return aligner.align(query, database, algorithm="sw", start=part.start, end=part.stop)
-
-    def peer() -> None:
-        with ThreadPoolExecutor(cores) as pool:
-            list(pool.map(align, *zip(*parts, strict=True)))
-
-    peer_rate = cells(queries, targets) / median_seconds(peer) / 1e9
-    description = f"20 queries × 4,401 proteins, {cores} cores"
-    return Measurement(
-        "P6", description, "cpu", ours.seconds, ours.value, "GCUPS", "pyopal", peer_rate
-    )
-
-
-def write_fasta(path: Path, sequences: list[str]) -> Path:
-    lines = (
-        f">p{index} protein {index}\n"
-        + "".join(f"{s[at : at + 60]}\n" for at in range(0, len(s), 60))
-        for index, s in enumerate(sequences)
-    )
-    path.write_text("".join(lines))
-    return path
+def run_command(queries: list[str], targets: list[str], *options: str) -> tuple[float, int, str]:
+    """The seconds, the hits and the peak memory of `pairmill search`."""
+    with tempfile.TemporaryDirectory() as folder:
+        files = [write_fasta(Path(folder, name), s) for name, s in (("q", queries), ("t", targets))]
+        output, peak = Path(folder, "hits"), 0
+        start = time.perf_counter()
+        search = [sys.executable, "-m", "pairmill", "search", *files, "-q", "-o", output]
+        process = psutil.Popen([*search, *options])
+        while process.poll() is None:  # `getrusage` would count this process's own peak in
+            peak = max(peak, process.memory_info().rss)
+            time.sleep(0.02)
+        seconds = time.perf_counter() - start
+        return seconds, output.read_bytes().count(b"\n"), f"{peak / 1e6:,.0f} MB"
 
 
 def from_files(device: str) -> Iterator[Measurement]:
-    with tempfile.TemporaryDirectory() as folder:
-        big = write_fasta(Path(folder, "big.fasta"), four_proteomes() * 8)
-        assert len(protein.Database(big)) == 8 * len(four_proteomes())
-        seconds = median_seconds(lambda: protein.Database(big), warm_up=False)
-        size = big.stat().st_size / 1e6
-        yield Measurement("FASTA", f"reading {size:.0f} MB", "cpu", seconds, size / seconds, "MB/s")
-
-        def whole_command(workload: str, queries: list[str], targets: list[str]) -> Measurement:
-            files = [write_fasta(Path(folder, n), s) for n, s in (("q", queries), ("t", targets))]
-            command = [sys.executable, "-m", "pairmill", "search", *files, "--device", device, "-q"]
-            assert subprocess.check_output(command).count(b"\n") == 10 * len(queries)
-            seconds = median_seconds(lambda: subprocess.check_output(command), 1, warm_up=False)
-            return Measurement(workload, "FASTA in, 12 columns out", device, seconds, seconds, "s")
-
-        yield whole_command("Small search, command", proteins("P07327"), proteins("ecoli"))
-        if device == "gpu":
-            yield whole_command("P2, command", proteins("ecoli"), four_proteomes())
-
-
-def heuristic_peers() -> Iterator[Measurement]:
-    """P2 by the tools that are installed, on this machine's cores. It takes many minutes."""
-    cores = len(os.sched_getaffinity(0))
-    commands = {
-        "blastp": "makeblastdb -in t -dbtype prot && blastp -query q -db t -outfmt 6 -out hits"
-        f" -max_target_seqs 10 -max_hsps 1 -comp_based_stats 0 -num_threads {cores}",
-        "diamond": "diamond makedb --in t -d t && diamond blastp -q q -d t -o hits -k 10 -e 10"
-        f" --ultra-sensitive --threads {cores}",
-    }
-    with tempfile.TemporaryDirectory() as folder:
-        write_fasta(Path(folder, "q"), proteins("ecoli"))
-        write_fasta(Path(folder, "t"), four_proteomes())
-        for tool, line in commands.items():
-            if shutil.which(tool):
-                call = functools.partial(
-                    subprocess.run, line, shell=True, cwd=folder, check=True, capture_output=True
-                )
-                seconds = median_seconds(call, 1, warm_up=False)
-                yield Measurement(f"P2, {tool}", f"{cores} cores", "cpu", seconds, seconds, "s")
+    workloads = {"Small search": (proteins("P07327"), proteins("ecoli"))}
+    if device == "gpu":
+        workloads["P2, command"] = (proteins("ecoli"), four_proteomes())
+    for workload, (queries, targets) in workloads.items():
+        run_command(queries, targets, "--device", device)  # fills the kernel cache
+        seconds, hits, peak = run_command(queries, targets, "--device", device)
+        assert hits == 10 * len(queries)
+        description = (
+            f"{len(queries):,} × {len(targets):,}, FASTA in, 12 columns out, {peak} on the host"
+        )
+        yield Measurement(workload, description, device, seconds, seconds, "s")
+    if device == "cpu":
+        with tempfile.TemporaryDirectory() as folder:
+            path = write_fasta(Path(folder, "big.fasta"), four_proteomes() * 8)
+            assert len(protein.Database(path)) == 8 * len(four_proteomes())
+            seconds = median_seconds(lambda: protein.Database(path), warm_up=False)
+            size = path.stat().st_size / 1e6
+        yield Measurement(
+            "FASTA", f"reading {size:.0f} MB", device, seconds, size / seconds, "MB/s"
+        )
 
 
 def measure(device: str) -> Iterator[Measurement]:
     warnings.simplefilter("ignore", InputWarning)
     if device == "gpu":
         yield from searches()
+        yield from older_arithmetic()
         yield from pairs()
     else:
         yield beside_pyopal()
@@ -221,12 +173,19 @@ def measure(device: str) -> Iterator[Measurement]:
 
 
 def tenfold(device: str) -> Iterator[Measurement]:
-    """P3, which is P2 seven times over, or on a CPU P6 against ten times the targets."""
-    queries = proteins("ecoli")[:1000] if device == "gpu" else proteins("queries20")
-    targets = four_proteomes() * 32 if device == "gpu" else proteins("ecoli") * 10
-    yield time_search("P3", "", queries, targets, protein.Database(targets), device=device)
+    """Whole commands, with the host memory of their process."""
+    on_card, ecoli = device == "gpu", proteins("ecoli")
+    queries, targets = (ecoli, four_proteomes()) if on_card else (proteins("queries20"), ecoli)
+    seconds, hits, peak = run_command(queries, targets * 10, "--device", device)
+    assert hits == 10 * len(queries)
+    description = f"ten times the targets, whole command, {peak} on the host"
+    yield Measurement(f"P{2 if on_card else 6} × 10", description, device, seconds, seconds, "s")
+    for count in (200, 2000) if on_card else ():
+        options = ("--device", device, "--top", "0", "--columns", "qseqid,sseqid,score,qstart")
+        seconds, hits, peak = run_command(random_set(count, 30, 0), ecoli, *options)
+        description = f"{hits:,} hits with tracebacks, whole command, {peak} on the host"
+        yield Measurement(f"--top 0, {count:,} queries", description, device, seconds, seconds, "s")
 
 
 if __name__ == "__main__":
-    chosen = sys.argv[1] if sys.argv[1:] else "cpu"
-    report(heuristic_peers() if chosen == "peers" else measure(chosen))
+    report(measure(sys.argv[1] if sys.argv[1:] else "cpu"))

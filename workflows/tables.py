@@ -61,7 +61,8 @@ def to_output(table: pa.Table, output: Output) -> Any:
         frame = table.to_pandas()
         for name, column in zip(table.column_names, table.columns, strict=True):
             if column.null_count and pa.types.is_integer(column.type):  # or they become floats
-                frame[name] = frame[name].astype(pd.Int64Dtype())
+                whole = column.cast(pa.int64())
+                frame[name] = whole.to_pandas(types_mapper=lambda _: pd.Int64Dtype())
         return frame
     import narwhals
 
