@@ -19,7 +19,7 @@ from distributed import Client
 
 from pairmill.pipeline import dashboard, keys
 from pairmill.pipeline.errors import InputError, RunError, describe
-from pairmill.pipeline.jobqueue import start_jobs
+from pairmill.pipeline.jobqueue import check_can_queue, start_jobs
 from pairmill.pipeline.local import start_local
 from pairmill.pipeline.options import CLUSTER_VARIABLE
 from pairmill.pipeline.scratch import private_folder
@@ -81,8 +81,10 @@ def _find_or_start(
     if _is_running(name):
         return _join(Path(name))
     settings = load_settings(name)
-    if settings.preset == "slurm" and _is_running(own := os.environ.get(CLUSTER_VARIABLE, "")):
-        return _join(Path(own))
+    if settings.preset == "slurm":
+        if _is_running(own := os.environ.get(CLUSTER_VARIABLE, "")):
+            return _join(Path(own))
+        check_can_queue(settings)
     warn_if_exposed(settings)
     folder = private_folder(settings.staging, "cluster")
     stack.callback(shutil.rmtree, folder, ignore_errors=True)

@@ -46,17 +46,17 @@ class _Page(RequestHandler):
 
 def _describe(worker: Any) -> dict[str, Any]:
     # Dask's heartbeats carry NVML's readings. A MIG instance has no load to read.
-    card, readings = worker.extra.get("gpu") or {}, worker.metrics.get("gpu") or {}
+    total = worker.metrics.get("gpu-memory-total")
     return {
         "name": str(worker.name),
         "host": worker.host,
         "tasks": len(worker.processing),
         "cpu": worker.metrics.get("cpu", 0),
         "memory": worker.metrics.get("memory", 0),
-        "card": card.get("name"),
-        "load": readings.get("utilization"),
-        "used": readings.get("memory-used"),
-        "total": card.get("memory-total"),
+        "card": worker.metrics.get("gpu_name") or ("a GPU" if total else None),
+        "load": worker.metrics.get("gpu_utilization"),
+        "used": worker.metrics.get("gpu_memory_used"),
+        "total": total,
     }
 
 

@@ -1,6 +1,7 @@
 """Slurm for interactive use: the scheduler stays here, and dask-jobqueue queues the workers."""
 
 import logging
+import signal
 from pathlib import Path
 from typing import Any
 
@@ -9,13 +10,21 @@ from pairmill.pipeline.settings import LOOPBACK, Settings
 from pairmill.pipeline.slurm import check_can_submit, node_script
 
 
-def start_jobs(settings: Settings, jobs: int | None, folder: Path, security: Any) -> Any:
-    """A `SLURMCluster` with `jobs` jobs of one node each."""
+def check_can_queue(settings: Settings) -> None:
+    """Call on the main thread: importing dask-jobqueue takes over Ctrl-C, which this undoes."""
     check_can_submit(settings)
+    handler = signal.getsignal(signal.SIGINT)
     try:
-        from dask_jobqueue.slurm import SLURMCluster, SLURMJob
+        import dask_jobqueue  # noqa: F401
     except ImportError as error:
         raise InputError("queueing workers needs dask-jobqueue; install pairmill[slurm]") from error
+    if signal.getsignal(signal.SIGINT) is not handler:
+        signal.signal(signal.SIGINT, handler)
+
+
+def start_jobs(settings: Settings, jobs: int | None, folder: Path, security: Any) -> Any:
+    """A `SLURMCluster` with `jobs` jobs of one node each."""
+    from dask_jobqueue.slurm import SLURMCluster, SLURMJob
 
     class NodeJob(SLURMJob):
         def job_script(self) -> str:  # dask-jobqueue's own would leave paths unquoted

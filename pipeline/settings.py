@@ -33,6 +33,9 @@ DASK_CONFIG = {
     # Mapped inputs count as a worker's memory; one that paused for them would never resume.
     "distributed.worker.memory.pause": False,
     "distributed.worker.profile.enabled": False,
+    # Dask's default would have malloc return every large array's pages, to fault them in again.
+    "distributed.nanny.pre-spawn-environ": {"MALLOC_TRIM_THRESHOLD_": None}
+    | dict.fromkeys(("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"), 1),
     # Workers' folders are private, and may be on a file system without locks.
     "distributed.worker.use-file-locking": False,
 }

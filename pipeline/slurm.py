@@ -69,7 +69,8 @@ def _render(
         loader=jinja2.FileSystemLoader(CONFIGS), undefined=jinja2.StrictUndefined, trim_blocks=True
     )
     environment.filters["quote"] = _quote
-    config = DASK_CONFIG | {"logging.distributed": "error"}
+    # Below this level, a clean shutdown logs tracebacks of the heartbeats that it cuts off.
+    config = DASK_CONFIG | {"logging.distributed": "critical"}
     return environment.get_template(f"{template}.sh.jinja").render(
         values,
         settings=settings,

@@ -12,6 +12,9 @@ from pairmill.pipeline.errors import InputError, RunError, describe
 from pairmill.pipeline.job import Job, Result, Tile
 from pairmill.pipeline.workspace import Workspace, forget
 
+ATTEMPTS = 2  # a network file system's hiccup passes; a bug does not
+LEAST_HALVED_MEMORY = 2**25
+
 
 class Key(NamedTuple):
     """Names a task in a run: a tile of the plan, or a run of rows to finish after its merge."""
@@ -46,10 +49,10 @@ class ContextLost(RunError):
 
 
 def perform(job: Job, task: Task, workspace: Workspace, worker: str) -> Outcome:
-    started, attempts = time.time(), _Attempts(job, workspace)
-    result = attempts.compute(task.tile) if task.merged is None else task.merged
+    started, attempts = time.time(), _Attempts(job)
+    result = attempts.compute(task.tile, workspace) if task.merged is None else task.merged
     if task.finish:
-        result = attempts.finish(task.tile, result)
+        result = attempts.finish(task.tile, result, workspace)
     return Outcome(result, worker, started, time.time() - started, tuple(attempts.retries))
 
 
@@ -58,63 +61,66 @@ def join_rows(parts: list[Result]) -> Result:
 
 
 class _Attempts:
-    def __init__(self, job: Job, workspace: Workspace) -> None:
-        self._job, self._workspace = job, workspace
+    """Where memory runs out, the budget is halved as well: the card has less than it promised."""
+
+    def __init__(self, job: Job) -> None:
+        self._job = job
         self.retries: list[str] = []
 
-    def compute(self, tile: Tile, columns_first: bool = False) -> Result:
-        job = self._job
+    def compute(self, tile: Tile, workspace: Workspace, columns_first: bool = False) -> Result:
+        job, smaller = self._job, _halved(workspace)
         by_columns = job.merges and len(tile.columns) > 1 and (columns_first or len(tile.rows) < 2)
-        divisible = by_columns or len(tile.rows) > 1
-        result = self._try(tile, lambda: job.compute(tile, self._workspace), divisible)
+        can_shrink = by_columns or len(tile.rows) > 1 or smaller != workspace
+        result = self._try(lambda: job.compute(tile, workspace), tile, workspace, can_shrink)
         if result is not None:
             return result
         # Either side may be what does not fit, so they take turns.
         if by_columns:
             halves = (Tile(tile.rows, half, tile.cost / 2) for half in _halves(tile.columns))
-            return job.merge(*(self.compute(half) for half in halves))
+            return job.merge(*(self.compute(half, smaller) for half in halves))
         halves = (Tile(half, tile.columns, tile.cost / 2) for half in _halves(tile.rows))
-        return join_rows([self.compute(half, columns_first=True) for half in halves])
+        return join_rows([self.compute(half, smaller, columns_first=True) for half in halves])
 
-    def finish(self, tile: Tile, merged: Result) -> Result:
-        count = len(tile.rows)
-        divisible = count > 1 and all(array.shape[:1] == (count,) for array in merged.values())
-        result = self._try(tile, lambda: self._job.finish(tile, merged, self._workspace), divisible)
-        if result is not None:
-            return result
-        parts = []
-        for half in _halves(range(count)):
-            rows = slice(half.start, half.stop)
-            part = {name: array[rows] for name, array in merged.items()}
-            parts.append(self.finish(Tile(tile.rows[rows], tile.columns, tile.cost / 2), part))
-        return join_rows(parts)
+    def finish(self, tile: Tile, merged: Result, workspace: Workspace) -> Result:
+        """Only the job knows how its merged arrays map to rows, so the tile stays whole."""
+        job, smaller = self._job, _halved(workspace)
+        can_shrink = smaller != workspace
+        result = self._try(lambda: job.finish(tile, merged, workspace), tile, workspace, can_shrink)
+        return self.finish(tile, merged, smaller) if result is None else result
 
     def _try(
-        self, tile: Tile, step: Callable[[], Result], divisible: bool, last: bool = False
+        self, step: Callable[[], Result], tile: Tile, workspace: Workspace, can_shrink: bool
     ) -> Result | None:
-        """The step's result, or None if the caller should halve the tile."""
-        try:
-            return step()
-        except (InputError, RunError):
-            raise
-        except Exception as error:
-            out_of_memory, cause = _is_out_of_memory(error), describe(error)
-            failure = f"{self._job.name} failed on {tile}: {cause}"
-            if self._workspace.device == "gpu" and not _context_is_sound():
-                raise ContextLost(failure) from error
-            if last:
-                raise RunError(failure) from error
-        # Out here the traceback has let go of the failed attempt's arrays.
-        self.retries.append(f"{tile}: {cause}")
-        if out_of_memory:
-            _release_memory()
-            if divisible:
-                return None
-        return self._try(tile, step, divisible, last=True)
+        """The step's result, or None if the caller should ask for less."""
+        for attempt in range(1, ATTEMPTS + 1):
+            try:
+                return step()
+            except (InputError, RunError):
+                raise
+            except Exception as error:
+                out_of_memory, cause = _is_out_of_memory(error), describe(error)
+                failure = f"{self._job.name} failed on {tile}: {cause}"
+                if workspace.device == "gpu" and not _context_is_sound():
+                    raise ContextLost(failure) from error
+                if attempt == ATTEMPTS and not (out_of_memory and can_shrink):
+                    raise RunError(failure) from error
+            self.retries.append(f"{tile}: {cause}")
+            if out_of_memory:  # out here, the traceback has let go of the attempt's arrays
+                _release_memory()
+                if can_shrink:
+                    break
+        return None
 
 
-def _halves(items: range) -> tuple[range, range]:
-    return items[: len(items) // 2], items[len(items) // 2 :]
+def _halved(workspace: Workspace) -> Workspace:
+    if workspace.memory <= LEAST_HALVED_MEMORY:
+        return workspace
+    return Workspace(workspace.device, workspace.memory // 2)
+
+
+def _halves(items: range) -> list[range]:
+    middle = len(items) // 2
+    return [items[:middle], items[middle:]] if middle else [items]
 
 
 def _is_out_of_memory(error: Exception) -> bool:

@@ -1,6 +1,7 @@
 """What runs on a Dask worker: the run's job, sent once, and the tasks that refer to it."""
 
 import functools
+import operator
 import os
 import pickle
 import time
@@ -27,6 +28,10 @@ class Assignment(WorkerPlugin):
     def __init__(self, name: str, job: Job, workspace: Workspace) -> None:
         self.name, self.workspace = name, workspace
         self._pickled = cloudpickle.dumps(job)
+
+    def setup(self, worker: Any) -> None:
+        # For the dashboard: heartbeats carry a card's load and memory, but not its name.
+        worker.metrics["gpu_name"] = operator.attrgetter("monitor.gpu_name")
 
     @functools.cached_property
     def job(self) -> Job:

@@ -35,9 +35,9 @@ ReturnToService=2
 PreemptType=preempt/partition_prio
 PreemptMode=CANCEL
 GresTypes=gpu
-NodeName=DEFAULT NodeHostname={host} NodeAddr=127.0.0.1 CPUs=4 RealMemory=64000 Gres=gpu:2
-NodeName=node1 Port=7001
-NodeName=node2 Port=7002
+NodeName=DEFAULT CPUs=4 RealMemory=64000 Gres=gpu:2
+NodeName=node1 NodeHostname={host} NodeAddr=127.0.0.1 Port=7001
+NodeName=node2 NodeHostname={host} NodeAddr=127.0.0.1 Port=7002
 PartitionName=normal Nodes=ALL Default=YES PriorityTier=1 GraceTime=90
 PartitionName=urgent Nodes=ALL PriorityTier=2 PreemptMode=OFF
 """
@@ -69,7 +69,7 @@ class Slurm:
         self._daemon("slurmctld", "-D")
         for node in ("node1", "node2"):
             self._daemon("slurmd", "-D", "-N", node)
-        until(self.is_idle, self.logs)
+        until(lambda: self._check_daemons() or self.is_idle(), self.logs)
 
     def stop(self):
         leftovers = self.processes() if self._daemons else []
@@ -110,6 +110,9 @@ class Slurm:
 
     def logs(self):
         return (self.home / "daemons.log").read_text()
+
+    def _check_daemons(self):
+        assert all(daemon.poll() is None for daemon in self._daemons), self.logs()
 
     def _inside(self, command):
         return ["nsenter", f"--net=/proc/{self._namespace.pid}/ns/net", *map(str, command)]

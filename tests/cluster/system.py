@@ -5,6 +5,7 @@ import shutil
 import subprocess
 import time
 from pathlib import Path
+from urllib.request import ProxyHandler, build_opener
 
 import psutil
 import pytest
@@ -29,8 +30,8 @@ def need_namespace(flag):
         unavailable(f"needs root, for `unshare {flag}`")
 
 
-def until(condition, explain=lambda: ""):
-    deadline = time.monotonic() + PATIENCE
+def until(condition, explain=lambda: "", patience=PATIENCE):
+    deadline = time.monotonic() + patience
     while not (value := condition()):
         assert time.monotonic() < deadline, f"gave up waiting\n{explain()}"
         time.sleep(0.05)
@@ -55,3 +56,8 @@ def listening(processes):
     """The addresses on which the processes listen."""
     sockets = [socket for process in processes for socket in process.net_connections("tcp")]
     return [socket.laddr for socket in sockets if socket.status == psutil.CONN_LISTEN]
+
+
+def fetch(url):
+    with build_opener(ProxyHandler({})).open(url) as response:
+        return response.read().decode()

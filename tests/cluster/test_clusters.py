@@ -7,7 +7,6 @@ import subprocess
 import sys
 import threading
 from pathlib import Path
-from urllib.request import ProxyHandler, build_opener
 
 import psutil
 import pytest
@@ -18,7 +17,7 @@ import pairmill
 from pairmill.pipeline import clusters, keys, remote
 from pairmill.pipeline.run import concatenate, run
 from pairmill.pipeline.settings import Settings
-from tests.cluster.system import PATIENCE, environment, listening, need_programs, until
+from tests.cluster.system import PATIENCE, environment, fetch, listening, need_programs, until
 from tests.pipeline.jobs import as_lists, expected, nearest
 
 
@@ -100,7 +99,14 @@ def browse(url, folder, *options):
 
 def test_the_dashboard_shows_the_run_and_each_card(started, tmp_path):
     def with_a_card(dask_worker):
-        dask_worker.metrics["gpu"] = lambda _: {"utilization": 87, "memory-used": 3 * 2**30}
+        """Dask's own monitor, with an NVML that makes its readings up."""
+        from distributed.diagnostics import nvml
+        from distributed.system_monitor import SystemMonitor
+
+        nvml.device_get_count = lambda: 1
+        nvml.one_time = lambda: {"name": "<b>Card</b>", "memory-total": 16 * 2**30}
+        nvml.real_time = lambda: {"utilization": 87, "memory-used": 3 * 2**30}
+        SystemMonitor.__init__(dask_worker.monitor)
 
     def hold_one_tile(tile):
         import time
@@ -109,14 +115,12 @@ def test_the_dashboard_shows_the_run_and_each_card(started, tmp_path):
             time.sleep(0.05)
 
     started.run(with_a_card)
-    for worker in started.cluster.scheduler.workers.values():
-        worker.extra["gpu"] = {"name": "<b>Card</b>", "memory-total": 16 * 2**30}
     job = nearest(shape=(10, 30), before=hold_one_tile)
     thread = threading.Thread(target=lambda: list(run(job, {"client": started})))
     thread.start()
     home = started.dashboard_link.removesuffix("status")
     try:
-        until(lambda: "75.0%" in (page := fetch(home + "pairmill")) and "87%" in page)
+        until(lambda: "75.0%" in (page := fetch(home + "pairmill")) and page.count("Card") == 2)
         page = browse(home + "pairmill", tmp_path)
     finally:
         (tmp_path / "go").touch()
@@ -126,11 +130,6 @@ def test_the_dashboard_shows_the_run_and_each_card(started, tmp_path):
     assert text.count("&lt;b&gt;Card&lt;/b&gt; 87% 3.0 of 16 GiB") == 2
     until(lambda: "100.0%" in fetch(home + "pairmill"))
     assert 'href="pairmill"' in fetch(home + "status")
-
-
-def fetch(url):
-    with build_opener(ProxyHandler({})).open(url) as response:
-        return response.read().decode()
 
 
 @pytest.mark.parametrize(
@@ -207,3 +206,45 @@ def test_doctor_checks_every_worker(started, monkeypatch):
     assert states() == [{"pairmill": "ok", "check kernel": "ok", "staging": "ok"}] * 2
     monkeypatch.setattr(Path, "read_text", lambda path: "what no worker sees in that file")
     assert [state["staging"] for state in states()] == ["problem"] * 2
+
+
+def test_a_worker_is_restarted_after_a_sticky_error_and_retired_without_its_card(
+    started, tmp_path, monkeypatch, caplog
+):
+    """The cards are make-believe. Last in this file, because it costs the cluster a worker."""
+    from distributed import WorkerPlugin
+
+    from pairmill.pipeline.devices import Card
+    from pairmill.pipeline.workspace import Workspace
+
+    class MakeBelieve(WorkerPlugin):
+        def setup(self, worker):
+            from pairmill.pipeline import tasks
+            from pairmill.pipeline import worker as module
+
+            problem = "it fell off the bus" if (tmp_path / "failed").exists() else None
+            module.probe_card = lambda: Card("A card", 2**30, problem)
+            tasks._context_is_sound = lambda: False
+
+    def fail_once(tile):
+        import time
+
+        if not (tmp_path / "failed").exists():
+            (tmp_path / "failed").touch()
+            raise RuntimeError("an illegal memory access")
+        time.sleep(0 if (tmp_path / "go").exists() else 0.3)
+
+    def watch(record):
+        if "it fell off the bus" in record.getMessage():
+            (tmp_path / "go").touch()
+        return True
+
+    caplog.handler.addFilter(watch)
+    started.register_plugin(MakeBelieve())
+    monkeypatch.setattr(remote, "choose_workspace", lambda *_: Workspace("gpu", 2**30))
+    job = nearest(300, 1, (1, 1), before=fail_once)
+    assert as_lists(concatenate(run(job, {"client": started}))) == expected(job)
+    caplog.handler.removeFilter(watch)
+    assert re.search(r"lost worker \d \(nearest failed on .*illegal memory access", caplog.text)
+    assert "its card does not work: it fell off the bus" in caplog.text
+    assert len(started.nthreads()) == 1

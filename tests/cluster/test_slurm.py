@@ -70,12 +70,12 @@ class Job:
     def wait_for_requeue(self):
         until(lambda: self.slurm.job(self.number)["Restarts"] == "1", self.log)
 
-    def ends(self, state="COMPLETED"):
+    def ends(self, state="COMPLETED", clean=True):
         until(lambda: self.slurm.job(self.number)["JobState"] in ENDED, self.log)
         assert self.slurm.job(self.number)["JobState"] == state, self.log()
         until(lambda: not self.slurm.processes(), self.slurm.processes)
         assert not list(Path().glob("*.cluster.*"))
-        assert "Traceback" not in self.log(), self.log()
+        assert not clean or "Traceback" not in self.log(), self.log()
         return self.log()
 
 
@@ -157,7 +157,7 @@ def test_each_gpu_gets_a_dask_cuda_worker(slurm, home):
     )
     variables = {"DASK_CUDA_TEST_DISABLE_DEVICE_SPECIFIC": 1, "DASK_CUDA_TEST_SINGLE_GPU": 1}
     job = Job(slurm, "-d", "gpus-per-node=2", "--", "cards.py", variables=variables)
-    job.ends()
+    job.ends(clean=False)  # dask-cuda complains that it has no driver
     assert (home / f"pairmill-{job.number}.out").read_text() == "['0,1', '1,0']\n"
 
 

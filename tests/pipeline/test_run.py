@@ -1,8 +1,8 @@
+import dataclasses
 import subprocess
 import sys
 import threading
 import time
-from dataclasses import dataclass
 
 import numpy as np
 import pytest
@@ -154,18 +154,22 @@ def test_a_tile_is_halved_until_it_fits(fits, error, caplog):
     assert "retried rows 0:40, columns 0:30" in caplog.text
 
 
-def test_finishing_is_halved_too():
+def test_the_budget_shrinks_where_the_tile_cannot():
     class Cramped(Nearest):
+        def compute(self, tile, workspace):
+            self.before(workspace)
+            return Nearest.compute(dataclasses.replace(self, before=None), tile, workspace)
+
         def finish(self, tile, merged, workspace):
-            if len(tile.rows) > 3:
-                raise MemoryError
-            assert (
-                abs(self.rows["x"][tile.rows] - self.columns["x"][merged["index"]]) == merged["gap"]
-            ).all()
+            self.before(workspace)
             return super().finish(tile, merged, workspace)
 
-    job = nearest(with_finish=True)
-    assert answer(Cramped(job.rows, job.columns, (20, 10), True)) == expected(job)
+    def fit(workspace):
+        if workspace.memory > 2**26:
+            raise MemoryError
+
+    job = nearest(3, 2, with_finish=True)
+    assert answer(Cramped(job.rows, job.columns, (1, 1), True, fit)) == expected(job)
 
 
 def test_a_pair_that_never_fits_is_an_error():
@@ -230,7 +234,7 @@ def hide(folder):
     os.access = access if folder else posix.access
 
 
-@dataclass(frozen=True)
+@dataclasses.dataclass(frozen=True)
 class Even(Job):
     name, unit = "even", "items"
     cost: float = 0

@@ -1,0 +1,113 @@
+"""What only a real card can show."""
+
+import json
+import re
+import subprocess
+import sys
+from contextlib import ExitStack
+
+import numpy as np
+import pytest
+from distributed import Client, LocalCluster
+
+from pairmill import map_tiles, protein
+from pairmill.pipeline import clusters
+from pairmill.workflows.cluster.doctor import _examine_workers
+from pairmill.workflows.protein.synthetic import random_proteins
+from tests.cluster.system import PATIENCE, environment, fetch, until
+
+pytestmark = pytest.mark.gpu
+
+VALUES = np.arange(8)
+WILD_WRITE = 'extern "C" __global__ void wild() { *(volatile int*)8 = 1; }'
+
+
+def search(**options):
+    random = np.random.default_rng(0)
+    queries, targets = (random_proteins(random.integers(30, 300, n), random) for n in (40, 400))
+    return protein.search(queries, targets, top=5, device="gpu", **options)
+
+
+def events(run_dir, kind):
+    lines = filter(None, (run_dir / "journal.jsonl").read_text().split("\n"))
+    return [event for event in map(json.loads, lines) if event["event"] == kind]
+
+
+def test_a_local_cuda_cluster(tile_seconds, tmp_path):
+    """One test, since each start of a cluster costs seconds."""
+    import cupy
+
+    def wild_once(part):
+        if not (tmp_path / "done").exists():
+            (tmp_path / "done").touch()
+            cupy.RawKernel(WILD_WRITE, "wild")((1,), (1,), ())
+        return part * 2
+
+    whole = search()
+    tile_seconds(1e-6)
+    with clusters.connect("local-cuda", 1, as_default=False) as client:
+        assert type(client.cluster).__name__ == "LocalCUDACluster"
+        assert client.scheduler.address.startswith("tls://127.0.0.1:")
+        assert search(client=client).equals(whole)
+
+        ((_, findings),) = _examine_workers(client)
+        assert {finding.state for finding in findings} == {"ok"}, findings
+        card = cupy.cuda.runtime.getDeviceProperties(0)["name"].decode()
+        link = client.dashboard_link.replace("status", "pairmill")
+        row = until(lambda: fetch(link).partition(card)[2], patience=5)
+        assert re.search(r"\d%.* of \d+ GiB", row, re.DOTALL)
+
+        before = client.nthreads()
+        doubled = map_tiles(wild_once, VALUES, tile_rows=2, client=client, run_dir=tmp_path / "run")
+        assert doubled.tolist() == (VALUES * 2).tolist()
+        assert client.nthreads().keys().isdisjoint(before)
+        assert "illegal memory access" in events(tmp_path / "run", "retry")[0]["cause"]
+
+
+def test_two_workers_on_one_card_give_the_table_of_one(tile_seconds, tmp_path):
+    tile_seconds(1e-6)
+    local = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
+    with ExitStack() as stack:
+        scheduler = stack.enter_context(LocalCluster(n_workers=0, **local))
+        client = stack.enter_context(Client(scheduler, set_as_default=False))
+        worker = [sys.executable, "-m", "dask_cuda.cli", scheduler.scheduler_address]
+        worker += ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
+        processes = []
+        for _ in range(2):
+            processes.append(subprocess.Popen(worker, env=environment(CUDA_VISIBLE_DEVICES=0)))
+            stack.enter_context(processes[-1])
+            stack.callback(processes[-1].terminate)
+        whole = search()
+        client.wait_for_workers(2, PATIENCE)
+        assert search(client=client, run_dir=tmp_path).equals(whole)
+        assert len({event["worker"] for event in events(tmp_path, "compute")}) == 2
+        processes[0].terminate()
+        until(lambda: len(client.nthreads()) == 1)
+        assert search(client=client).equals(whole)
+
+
+def test_a_tile_too_large_for_the_card_is_split(tmp_path):
+    import cupy
+
+    def greedy(part):
+        if len(part) > 2:
+            cupy.empty(2 * cupy.cuda.Device().mem_info[1], "uint8")
+        return part * 2
+
+    assert map_tiles(greedy, VALUES, device="gpu", run_dir=tmp_path).tolist() == list(VALUES * 2)
+    causes = [event["cause"] for event in events(tmp_path, "retry")]
+    assert ["OutOfMemoryError" in cause for cause in causes] == [True] * 3
+
+
+def test_a_sticky_error_in_process_names_its_cause():
+    script = (
+        f"import cupy, pairmill; wild = cupy.RawKernel({WILD_WRITE!r}, 'wild');"
+        "pairmill.map_tiles(lambda part: wild((1,), (1,), ()) or part, [1], device='gpu')"
+    )
+    done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
+    assert "ContextLost: map_tiles failed on rows 0:1, columns 0:1" in done.stderr
+    assert "illegal memory access" in done.stderr
+
+
+def test_doctor_finds_the_card(command):
+    assert "passed on" in command("doctor").stdout
