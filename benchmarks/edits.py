@@ -2,7 +2,9 @@
 
 import sys
 from collections.abc import Callable, Iterator
+from functools import partial
 from importlib import import_module
+from importlib.util import find_spec
 from typing import Any
 
 import numpy as np
@@ -49,7 +51,7 @@ def with_peak(call: Callable[[], Any], device: str) -> tuple[Any, str]:
     return results[0], f"peak {peak / 1e6:,.0f} MB"
 
 
-def time_operations(device: str, pairs: int, length: int, copies: int = 1) -> tuple[float, str]:
+def operations(name: str, device: str, pairs: int, length: int, copies: int = 1) -> Measurement:
     import kaldialign
 
     xp = import_module("cupy") if device == "gpu" else np
@@ -66,14 +68,25 @@ def time_operations(device: str, pairs: int, length: int, copies: int = 1) -> tu
         expected = kaldialign.edit_distance(sides[0][row].tolist(), sides[1][row].tolist())
         found = counts[row - pairs].tolist()
         assert found == [expected["ins"], expected["del"], expected["sub"], length]
-    return median_seconds(call, 21 if device == "gpu" else 3, warm_up=False), peak
-
-
-def operations(name: str, device: str, pairs: int, length: int, copies: int = 1) -> Measurement:
-    seconds, peak = time_operations(device, pairs, length, copies)
+    seconds = median_seconds(call, 21 if device == "gpu" else 3, warm_up=False)
     description = f"{pairs * copies:,} pairs of {length:,} tokens, resident, {peak}"
     gcups = pairs * copies * length**2 / seconds / 1e9
     return Measurement(name, description, device, seconds, gcups, "GCUPS")
+
+
+def training_calls(device: str) -> Iterator[Measurement]:
+    """A small batch, where the call's own overhead decides."""
+    given = (*(side.astype(np.int64) for side in changed_pairs(32, 200)), *np.full((2, 32), 200))
+    expected = edits.operations(*given, device="cpu").tolist()
+    kinds = {"NumPy": np.asarray} if device == "cpu" else {"CuPy": import_module("cupy").asarray}
+    if device == "gpu" and find_spec("torch"):
+        kinds["PyTorch"] = partial(import_module("torch").as_tensor, device="cuda")
+    for kind, convert in kinds.items():
+        call = partial(edits.operations, *map(convert, given), device=device)
+        assert call().tolist() == expected
+        seconds = median_seconds(call, 201)
+        description = f"32 pairs of 200 tokens, {kind}"
+        yield Measurement("E call", description, device, seconds, 1 / seconds, "calls/s")
 
 
 def all_pairs(device: str, copies: int) -> Measurement:
@@ -130,8 +143,7 @@ def word_error_rate(name: str, copies: int) -> Measurement:
 def measure(device: str) -> Iterator[Measurement]:
     yield operations("E1", device, 200_000, 100)
     yield operations("E2", device, 10_000, 1_000)
-    seconds, _ = time_operations(device, 32, 200)
-    yield Measurement("E call", "32 pairs of 200 tokens", device, seconds, 1 / seconds, "calls/s")
+    yield from training_calls(device)
     yield all_pairs(device, 4 if device == "gpu" else 1)
     yield word_error_rate("E WER", 1)
 

@@ -117,7 +117,7 @@ def nearest(
 ) -> tuple[np.ndarray, np.ndarray]:
     """The distances and indices of each query's k nearest targets, in the targets' order."""
     found, indices = np.empty((len(queries), k), dtype), np.empty((len(queries), k), np.int32)
-    height = max(1, scratch_bytes // (4 * len(targets.strings)))
+    height = max(1, scratch_bytes // (8 * len(targets.strings)))  # a matrix and its parts
     for start in range(0, len(queries), height):
         rows = range(start, min(start + height, len(queries)))
         matrix = _matrix(queries.part(rows), targets)

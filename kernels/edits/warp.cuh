@@ -10,7 +10,7 @@ __device__ __forceinline__ int warp_max(int value) {
     return value;
 }
 
-// Where a lane's item goes when a warp appends, in lane order, the items of the lanes that have one.
+// Where a lane's item goes when a warp appends its lanes' items to a list, in lane order.
 // All lanes call it; `count` is the length of the list, and grows.
 __device__ __forceinline__ int append_slot(bool has_item, int& count) {
     const unsigned holders = __ballot_sync(ALL_LANES, has_item);

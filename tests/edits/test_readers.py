@@ -84,6 +84,11 @@ def test_first_words_that_may_be_ids(files):
         assert edits.wer(*files(*["".join(lines[:8])] * 2)).reference_length == 3 * 8
 
 
+def test_a_title_without_a_header_is_pointed_out(files):
+    with pytest.warns(UserWarning, match="line 1: 'Results' is read as an id"):
+        edits.wer(*files(*["Results for dev\n" + REFERENCE] * 2))
+
+
 def test_a_file_beside_objects(files):
     assert summary(edits.wer(*files(REFERENCE), dict(HYPOTHESIS))) == EXPECTED
     assert edits.wer(*files("1 a\n"), ["1 b"]).reference_length == 2
@@ -118,7 +123,9 @@ def test_missing_hypotheses_can_be_scored_as_empty(files):
         (("u1\t0.5\ta b\n",) * 2, "line 1: more than two columns"),
         (("id,text\nu1,a, b\n",) * 2, "line 2: 3 fields"),
         (('id,text\nu1,"a\n',) * 2, "line 2: unbalanced quotation marks"),
-        (("", ""), "ref.txt: the file is empty"),
+        (("", ""), "ref.txt: no utterances"),
+        ((REFERENCE, "id,text\n"), "hyp.txt: no utterances, so these are missing: u1, u2, u3"),
+        (('[\n  {\n    "text": "a"\n  }\n]\n',) * 2, "line 1: not valid JSON by itself"),
         ((b"u1 a\n\0\1", "u1 a\n"), "line 2: binary data"),
         ((REFERENCE,), "not a NeMo manifest"),
         (('{"text": "a"}\n',), 'line 1: "pred_text" is missing'),

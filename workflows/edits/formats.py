@@ -14,7 +14,7 @@ from pairmill.pipeline.errors import warn
 
 TRN_LINE = re.compile(r"(.*)\(([^()]+)\)\s*", re.DOTALL)
 _MARK_OF_AN_ID = re.compile(r"[0-9_]|\w[/\\]\w|\.(wav|flac|mp3|ogg|opus|m4a|sph)$", re.IGNORECASE)
-_JSON_OBJECT = re.compile(r'\s*(\[\s*)?\{\s*"')
+_JSON_OBJECT = re.compile(r'\s*(\[\s*)?\{\s*("|$)')
 _DELIMITED = re.compile(r'"?([^\s",;]+)"?([,;])(?!\s)')
 _COMMENT = re.compile(r";;|#(\s|$)(?!.*\)\s*$)")  # a trn line may begin with the word "#"
 
@@ -88,6 +88,13 @@ class TextFile:
         """Whether a tab, and not just any white space, ends each id."""
         with_tab = ["\t" in line for line in self.sample if "\t" in line or " " in line.strip()]
         return all(with_tab)
+
+
+def stray_first_line(file: TextFile) -> bool:
+    """Whether the file's first word is no id, although the lines below any title begin with one."""
+    ids = [line.partition("\t")[0] for line in file.sample] if file.tabbed else file.first_words
+    marked = [_MARK_OF_AN_ID.search(id) for id in ids]
+    return _mostly(marked) and not marked[0] and all(marked[TITLE_LINES:])
 
 
 def column_key(name: str) -> str:

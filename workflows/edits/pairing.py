@@ -94,7 +94,10 @@ def pair(
 ) -> Paired:
     """`empty` stands in for a hypothesis that may be missing."""
     if reference.format and not reference.texts:
-        raise InputError(f"{reference.name}: the file is empty")
+        raise InputError(f"{reference.name}: no utterances")
+    if hypothesis.format and not hypothesis.texts and missing == "error":
+        wanted = first_few(labels(reference))
+        raise InputError(f"{hypothesis.name}: no utterances, so these are missing: {wanted}")
     found = dict.fromkeys(filter(None, (reference.format, hypothesis.format)))
     format = ", ".join(found) or None
     if reference.ids is None and hypothesis.ids is None:

@@ -112,6 +112,9 @@ def _parse_all(
             records = _table_records(file, file.delimiter, role)
         else:
             advice = "; if the lines have no ids, use --format lines" * detected
+            if detected and formats.stray_first_line(file):
+                place, word = f"{file.name}, line {file.records[0][0]}", file.first_words[0]
+                warn(f"{place}: {word!r} is read as an id; if this is a title, put '# ' before it")
             records = _kaldi_records(file, tabbed and file.tabbed, detected)
         parsed.append(_collect(file, format, records, advice))
     return parsed
@@ -224,7 +227,7 @@ def _nemo_records(file: TextFile, keys: Sequence[str]) -> Iterator[Record]:
             record = json.loads(line)
         except (ValueError, RecursionError) as error:
             cause = getattr(error, "msg", "too deep or too long a value")
-            raise InputError(f"{place}: not valid JSON ({cause})") from error
+            raise InputError(f"{place}: not valid JSON by itself ({cause})") from error
         if not isinstance(record, dict):
             raise InputError(f"{place}: a manifest has one JSON object on each line")
         key = key or next((each for each in keys if each in record), keys[0])
