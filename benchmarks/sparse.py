@@ -125,7 +125,12 @@ def pytorch_search(x: scipy.sparse.csr_array) -> Callable[[], object]:
         torch.sparse_csr_tensor(part.indptr, part.indices, part.data, part.shape, device="cuda")
         for part in (unit[start : start + PEER_BLOCK] for start in range(0, x.shape[0], PEER_BLOCK))
     ]
-    return lambda: [(targets @ block.to_dense().T).topk(K, dim=0) for block in blocks]
+
+    def best(block: Any) -> Any:
+        # The two copies repay themselves several times over.
+        return (targets @ block.to_dense().T.contiguous()).T.contiguous().topk(K, dim=1)
+
+    return lambda: [best(block) for block in blocks]
 
 
 def cupy_search(x: scipy.sparse.csr_array) -> Callable[[], object]:

@@ -28,13 +28,13 @@ from pairmill.pipeline.workspace import Device, Workspace
 from pairmill.workflows.sparse.matrices import Matrix, to_host
 
 # Rates a second, from which tiles are sized: sums screened, postings added, panel products.
-SCREENED = Rates(gpu=2e12, cpu=1e10)
-SCATTERED = Rates(gpu=5e11, cpu=6e9)
+SCREENED = Rates(gpu=1.3e12, cpu=1e10)
+SCATTERED = Rates(gpu=6e11, cpu=6e9)
 MULTIPLIED = Rates(gpu=2e13, cpu=1e11)
 RETURNED_BYTES = Rates(gpu=2e9, cpu=2e9)
 SAMPLED_ENTRIES = 2**14  # of each side, to estimate how many columns a pair shares
 # The share of useful products above which multiplying the zeros as well beats an index.
-PANELS_FROM = {"gpu": 0.05, "cpu": 0.08}
+PANELS_FROM = {"gpu": 0.025, "cpu": 0.2}
 
 ROW_BYTES = 48  # on the device, for each prepared row
 INDEXING_BYTES = 80  # for each entry, at the peak of building an index
