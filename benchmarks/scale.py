@@ -172,8 +172,8 @@ def measure(device: str) -> Iterator[Measurement]:
     if device == "gpu":
         yield through_a_cluster()
     else:
-        yield from client_memory()
         yield from map(simulated, (8, 64))
+        yield from client_memory()
 
 
 if __name__ == "__main__":

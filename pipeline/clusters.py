@@ -16,6 +16,7 @@ from typing import Any
 
 import dask
 from distributed import Client
+from distributed.utils import silence_logging_cmgr
 
 from pairmill.pipeline import dashboard, keys
 from pairmill.pipeline.errors import InputError, RunError, describe
@@ -54,6 +55,8 @@ def connect(name: str, workers: int | None, *, as_default: bool) -> Iterator["Cl
     if workers is not None and (not isinstance(workers, int) or workers < 1):
         raise InputError(f"workers must be a whole number from 1, not {workers!r}")
     with ExitStack() as stack:
+        # What matters reaches the user as a message of ours, not as Dask's tracebacks.
+        stack.enter_context(silence_logging_cmgr(logging.CRITICAL))
         if "://" in name:
             if workers:
                 raise InputError(f"the number of workers at {name} is not pairmill's to set")

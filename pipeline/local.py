@@ -61,7 +61,7 @@ def start_local(settings: Settings, workers: int | None, folder: Path, security:
         "memory_limit": settings.host_memory,
         "local_directory": str(folder),
         "worker_class": QuietNanny,
-        "silence_logs": logging.CRITICAL,  # what matters reaches the user as our own message
+        "silence_logs": logging.CRITICAL,
         # Dask serves HTTP even without a dashboard, and on every interface unless told otherwise.
         "dashboard_address": settings.dashboard,
         "scheduler_kwargs": {"dashboard_address": settings.dashboard or f"{LOOPBACK}:0"},

@@ -28,6 +28,7 @@ log = logging.getLogger("pairmill")
 TASKS_PER_WORKER = 3  # in flight: hides the scheduler's latency, bounds the client's memory
 POLL_SECONDS = 0.1
 FAREWELL_SECONDS = 3  # how long a run that is ending waits for a scheduler that may be gone
+NO_CAUSE = "it was stopped or killed, or it crashed"
 
 
 class OnCluster:
@@ -36,7 +37,9 @@ class OnCluster:
             raise InputError(f"client must be a blocking distributed.Client, not {client!r}")
         self._job, self._client, self._settings = job, client, settings_of(client)
         self._id = uuid.uuid4().hex[:8]
-        self._assignment: worker.Assignment | None = None
+        self._name = f"pairmill-{self._id}"
+        self._begun = False
+        self._reported: set[str] = set()
         self._in_flight: dict[Future[Outcome], Any] = {}
         self._status: Status | None = None
         self._last_cause: str | None = None
@@ -64,14 +67,14 @@ class OnCluster:
             dataset.stage(self._settings.staging)
         paths = [path for dataset in datasets for path in dataset.paths]
         try:
-            assignment = worker.Assignment(f"pairmill-{self._id}", self._job, self.workspace)
+            assignment = worker.Assignment(self._name, self._job, self.workspace)
         except (TypeError, pickle.PicklingError) as error:
             raise InputError(f"{self._job.name} cannot be sent to workers: {error}") from error
         with _scheduler_errors():
             for address, unseen in on_workers(self._client, worker.unseen, paths).items():
                 if unseen:
                     raise RunError(worker.unseen_message(self._label(address), unseen[0]))
-            self._assignment = assignment
+            self._begun = True
             try:
                 self._client.register_plugin(assignment)
             except OSError:  # a worker died just then, and the scheduler needs a moment to know
@@ -81,12 +84,11 @@ class OnCluster:
         self._last_staffed = time.monotonic()
 
     def submit(self, task: Task) -> Future[Outcome]:
-        assert self._assignment is not None
         stage, number = task.key
         with _scheduler_errors():
             pending = self._client.submit(
                 worker.work,
-                self._assignment.name,
+                self._name,
                 pickle.dumps(task),
                 key=(f"{self._job.name}-{stage}-{self._id}", number),
                 priority=int(stage == "finish"),  # the output is waiting for these
@@ -104,9 +106,11 @@ class OnCluster:
             before, self._threads = self._threads, self._client.nthreads()
             if self._threads.keys() - self._names.keys():
                 self._names |= self._worker_names()
-            gone = before.keys() - self._threads.keys()
-            events = self._client.get_events(worker.LAST_WORDS) if gone else []
-        lost = [(self._label(address), _cause(events, address)) for address in sorted(gone)]
+            # A worker may have come and gone between two checks, leaving only these.
+            parting = self._last_words(self._client.get_events(worker.LAST_WORDS))
+        gone = (before.keys() - self._threads.keys() | parting.keys()) - self._reported
+        self._reported |= gone
+        lost = [(self._label(address), parting.get(address, NO_CAUSE)) for address in sorted(gone)]
         if lost:
             self._last_cause = lost[-1][1]
         if self._threads:
@@ -122,7 +126,7 @@ class OnCluster:
         self._status = dataclasses.replace(status, done=status.total)
 
     def close(self) -> None:
-        if self._assignment is None or self._client.status != "running":
+        if not self._begun or self._client.status != "running":
             return
         in_flight = self._in_flight.copy()
         for pending in in_flight.values():
@@ -134,7 +138,7 @@ class OnCluster:
                 dashboard.publish(self._client, self._id, status, state)
             self._client.sync(
                 self._client.unregister_worker_plugin,
-                self._assignment.name,
+                self._name,
                 callback_timeout=FAREWELL_SECONDS,
             )
 
@@ -143,14 +147,20 @@ class OnCluster:
             with _scheduler_errors():
                 return await pending
         except KilledWorker as error:
-            events = await self._client.get_events(worker.LAST_WORDS)
-            cause = _cause(events, error.last_worker.address)
+            parting = self._last_words(await self._client.get_events(worker.LAST_WORDS))
+            cause = parting.get(error.last_worker.address, NO_CAUSE)
             raise RunError(
                 f"{error.allowed_failures + 1} workers died while running {task.tile} of "
                 f"{self._job.name} (the last: {cause})"
             ) from None
         finally:
             pending.release()
+
+    def _last_words(self, events: Any) -> dict[str, str]:
+        """Why workers left this run, by their addresses."""
+        ours = [words for _, words in events if words["run"] == self._name]
+        self._names |= {words["address"]: words["name"] for words in ours}
+        return {words["address"]: words["cause"] for words in ours}
 
     def _worker_names(self) -> dict[str, str]:
         workers = self._client.scheduler_info(n_workers=-1)["workers"]
@@ -193,11 +203,6 @@ def on_workers(client: Any, function: Callable[..., Any], *arguments: Any) -> di
         if silent := answers.keys() & wait_for_workers(client).keys():
             address = min(silent)
             raise RunError(f"cannot reach the worker at {address}: {describe(answers[address])}")
-
-
-def _cause(events: Any, address: str) -> str:
-    causes = [words["cause"] for _, words in events if words["address"] == address]
-    return causes[-1] if causes else "it was stopped or killed, or it crashed"
 
 
 @contextmanager

@@ -54,13 +54,13 @@ def work(assignment_name: str, pickled_task: bytes) -> Outcome:
     if assignment.workspace.device == "gpu" and (card := probe_card()).problem:
         if not card.present:
             raise RunError(f"{label(worker.name)} joined a GPU run, but {card.problem}")
-        _retire(worker, f"its card does not work: {card.problem}")
+        _retire(worker, assignment_name, f"its card does not work: {card.problem}")
     try:
         return perform(assignment.job, task, assignment.workspace, label(worker.name))
     except ContextLost as error:
         if worker.nanny is None:  # nothing would restart this process
             raise
-        _say_why(worker, str(error))
+        _say_why(worker, assignment_name, str(error))
         os._exit(1)
 
 
@@ -79,14 +79,15 @@ def unseen_message(place: str, path: Path) -> str:
     )
 
 
-def _retire(worker: Any, cause: str) -> NoReturn:
+def _retire(worker: Any, run: str, cause: str) -> NoReturn:
     """Leave for good: a worker whose card is gone would fail every tile that it is given."""
-    _say_why(worker, cause)
+    _say_why(worker, run, cause)
     worker.loop.add_callback(worker.close, executor_wait=False, reason="pairmill-lost-card")
     time.sleep(FLUSH_SECONDS)
     raise Reschedule
 
 
-def _say_why(worker: Any, cause: str) -> None:
-    worker.log_event(LAST_WORDS, {"address": worker.address, "cause": cause})
+def _say_why(worker: Any, run: str, cause: str) -> None:
+    words = {"run": run, "address": worker.address, "name": str(worker.name), "cause": cause}
+    worker.log_event(LAST_WORDS, words)
     time.sleep(FLUSH_SECONDS)
