@@ -1,10 +1,12 @@
 """Starting a cluster, or joining one."""
 
+import functools
 import json
 import logging
 import os
 import shutil
 import socket
+import sys
 import time
 import warnings
 import weakref
@@ -140,8 +142,11 @@ def _security(folder: Path) -> Any:
 def _announce_dashboard(client: Any, address: str) -> None:
     port = client.scheduler_info()["services"].get("dashboard")
     if port and dashboard.install(client):
-        host = address.split(":")[0]
-        log.info(
-            "dashboard: http://localhost:%d/pairmill after `ssh -L %d:%s:%d %s`",
-            *(port, port, host, port, socket.gethostname()),
-        )
+        tunnel = f"ssh -L {port}:{address.split(':')[0]}:{port} {socket.gethostname()}"
+        line = f"dashboard: http://localhost:{port}/{dashboard.PAGE}; from elsewhere, `{tunnel}`"
+        (log.info if log.hasHandlers() else _print_once)(line)
+
+
+@functools.cache  # in an allocation, each call of a script joins the same cluster
+def _print_once(line: str) -> None:
+    print(f"pairmill: {line}", file=sys.stderr)

@@ -86,7 +86,8 @@ class InProcess:
 
     def close(self) -> None:
         if self._thread:
-            self._thread.shutdown(cancel_futures=True)
+            interrupted = isinstance(sys.exception(), KeyboardInterrupt)
+            self._thread.shutdown(wait=not interrupted, cancel_futures=True)
 
 
 @contextmanager

@@ -19,7 +19,7 @@ from pairmill.pipeline.job import Job
 LONGEST_TEXT = 120  # longer values are recorded by their digest
 BLOCK_ITEMS = 2**20
 
-_PLAIN = (type(None), bool, int, float, complex, str, bytes, range, enum.Enum, np.dtype)
+_PLAIN = (type(None), bool, int, float, complex, str, bytes, range, np.dtype)
 
 
 def datasets_of(job: Job) -> list[Dataset]:
@@ -81,6 +81,8 @@ def _full_text(value: Any, inside: frozenset[int]) -> str:
     text = functools.partial(_text, inside=inside)
     if isinstance(value, np.generic):
         value = value.item()
+    if isinstance(value, enum.Enum):
+        return str(value.name)
     if isinstance(value, _PLAIN):
         return repr(value)
     if isinstance(value, np.ndarray):

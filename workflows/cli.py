@@ -1,5 +1,6 @@
 """The `pairmill` command: its subcommands, its messages and its exit statuses."""
 
+import atexit
 import gc
 import logging
 import os
@@ -54,6 +55,9 @@ def main() -> NoReturn:
     _on_stop_signals(_interrupt)
     if status := _invoke():
         gc.collect()  # closes a run that the error left suspended, and with it its cluster
+    if status > SIGNALLED:  # an ordinary exit would wait for the tile in hand
+        atexit._run_exitfuncs()
+        os._exit(status)
     sys.exit(status)
 
 

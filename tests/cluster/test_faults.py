@@ -110,19 +110,18 @@ def test_a_driver_killed_again_and_again_leaves_nothing_and_resumes(start, trace
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM], ids=["Ctrl-C", "SIGTERM"])
 @pytest.mark.parametrize("where", [(), CLUSTER], ids=["in-process", "cluster"])
 def test_a_signal_stops_the_run_cleanly(start, trace, number, where):
-    (trace / "slow").touch()
-    if where:  # a worker that is stuck in a tile must not hold up the end
-        (trace / "hold").touch()
+    (trace / "hold").touch()  # a tile that is under way must not hold up the end
     run = start(*where, *KEPT)
-    run.wait_for_tiles(20)
+    run.wait_for_tiles(20 if where else 16)
+    until(lambda: (20, 10) in [call[1:] for call in calls(trace)])
+    time.sleep(0.3)
     family = run.family()
     (os.killpg if number == signal.SIGINT else os.kill)(run.process.pid, number)
     log = run.ends(128 + number)
     assert re.search(r"\d+ of 60 tiles are kept in run; run the same command again to resume", log)
     assert all(line.startswith("pairmill: ") for line in log.splitlines()), log
     until(lambda: not any(map(is_alive, family)))
-    for order in ("slow", "hold"):
-        (trace / order).unlink(missing_ok=True)
+    (trace / "hold").unlink()
     start(*KEPT).ends()
 
 

@@ -127,7 +127,7 @@ def test_a_cancelled_job_leaves_nothing_running(slurm, home, trace):
     job.wait_for_tiles(10)
     assert len(slurm.processes()) > 4
     slurm.run("scancel", job.number)
-    job.ends("CANCELLED")
+    job.ends("CANCELLED", clean=False)  # Slurm signals all at once, which Dask may grumble at
     assert slurm.job(job.number)["Restarts"] == "0"
     assert {path.suffix for path in home.iterdir()} == {".yaml", ".log", ".runs"}
 
