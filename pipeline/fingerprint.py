@@ -1,5 +1,6 @@
 """Walking a job's fields: to find its datasets, and to tell whether two jobs are the same."""
 
+import copyreg
 import dataclasses
 import enum
 import functools
@@ -20,6 +21,8 @@ LONGEST_TEXT = 120  # longer values are recorded by their digest
 BLOCK_ITEMS = 2**20
 
 _PLAIN = (type(None), bool, int, float, complex, str, bytes, range, np.dtype)
+_KERNEL_SOURCE = ["name", "code", "options", "params", "preamble", "operation", "identity"]
+_KERNEL_SOURCE += ["map_expr", "reduce_expr", "post_map_expr"]
 
 
 def datasets_of(job: Job) -> list[Dataset]:
@@ -105,10 +108,12 @@ def _full_text(value: Any, inside: frozenset[int]) -> str:
         return text([value.__func__, value.__self__])
     if hasattr(value, "py_func"):  # compiled by Numba, whose wrapper has a random id
         return text(value.py_func)
-    if isinstance(getattr(value, "code", None), str):  # a CuPy RawKernel or RawModule
-        return text([value.code, value.options, getattr(value, "name", None)])
+    if type(value).__module__.startswith("cupy") and _is_kernel(value):
+        # By its source, since what it would pickle changes as it is compiled.
+        return text([repr(getattr(value, part, None)) for part in _KERNEL_SOURCE])
     try:
-        recipe = value.__reduce_ex__(2)
+        special = copyreg.dispatch_table.get(type(value))
+        recipe = special(value) if special else value.__reduce_ex__(2)
     except (TypeError, pickle.PicklingError) as error:
         cause = describe(error)
         raise InputError(f"a run directory cannot record {value!r} ({cause})") from error
@@ -117,6 +122,10 @@ def _full_text(value: Any, inside: frozenset[int]) -> str:
     parts = [list(part) if isinstance(part, Iterator) else part for part in recipe[1:]]
     call = type(value).__call__ if callable(value) else None
     return text([type(value), parts, call if isinstance(call, FunctionType) else None])
+
+
+def _is_kernel(value: Any) -> bool:
+    return hasattr(value, "name") or bool(getattr(value, "code", None))  # the latter, a RawModule
 
 
 def _makings(function: FunctionType) -> list[Any]:

@@ -2,6 +2,7 @@ import dataclasses
 import functools
 import io
 import json
+import re
 import subprocess
 import sys
 from contextlib import closing
@@ -229,10 +230,24 @@ def test_functions_are_told_apart_by_code_and_by_what_they_refer_to():
     large = np.zeros(5000)
     values = [scaled(2), scaled(3), lambda x: x + 1, lambda x: x + 2, lambda x, n=1: x + 1]
     values += [functools.partial(pow, 2), functools.partial(pow, 3), np.add, np.subtract]
+    values += [re.compile("a").match, re.compile("b").match]
     values += [scaled(large), scaled(np.where(np.arange(5000) == 2500, 1.0, large))]
     values += [eval("lambda x: x * N", {"N": n}) for n in (1, 2)]
     assert len(set(map(parameter, values))) == len(values)
     assert parameter(scaled(2)) == parameter(scaled(2))
+
+
+def test_cupy_kernels_are_told_apart_by_their_source():
+    cupy = pytest.importorskip("cupy")
+
+    def kernels():
+        found = [cupy.RawKernel(code, "k") for code in "ab"]
+        found += [cupy.ElementwiseKernel(x, "T y", y) for x in ("T x", "int8 x") for y in "ab"]
+        found += [cupy.ReductionKernel("T x", "T y", x, "a + b", "y = a", "0") for x in "ab"]
+        return [parameter(kernel) for kernel in found]
+
+    assert kernels() == kernels()
+    assert len(set(kernels())) == 8
 
 
 def test_a_fingerprint_is_the_same_in_every_process():
