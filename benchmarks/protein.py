@@ -53,9 +53,10 @@ def time_search(
     gaps: tuple[int, int] = (11, 1),
 ) -> Measurement:
     scoring = {"matrix": matrix, "gap_open": gaps[0], "gap_extend": gaps[1]}
-    options = {"columns": columns, "device": device, "quiet": True, **scoring}
-    search = functools.partial(protein.search, queries, database_of(tuple(targets)), **options)
-    check_hits(search(), queries, targets, matrix=getattr(parasail, matrix), gaps=gaps)
+    options = {"columns": columns, "device": device, "quiet": True, "output": "arrow", **scoring}
+    sides = protein.Database(queries), database_of(tuple(targets))
+    search = functools.partial(protein.search, *sides, **options)
+    check_hits(search().to_pandas(), queries, targets, matrix=getattr(parasail, matrix), gaps=gaps)
     seconds = median_seconds(search, repeats, warm_up=False)
     scale, unit = (1e12, "TCUPS") if device == "gpu" else (1e9, "GCUPS")
     rate = cells(queries, targets) / seconds / scale
@@ -118,7 +119,7 @@ def pairs() -> Iterator[Measurement]:
             oracle(q, t, **scoring) for q, t in zip(queries[::499], targets[::499], strict=True)
         ]
         assert align()["score"].to_pylist()[::499] == expected
-        seconds = median_seconds(align, 7, warm_up=False)
+        seconds = median_seconds(align, 15, warm_up=False)
         figure = (0.05 / seconds, "M pairs/s") if name == "traceback" else (5e-3 / seconds, "TCUPS")
         yield Measurement(f"P4, {name}", "50,000 pairs of 100 × 1,000", "gpu", seconds, *figure)
 

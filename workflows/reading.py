@@ -19,7 +19,7 @@ from pairmill.pipeline.errors import InputError
 PathLike = str | os.PathLike[str]
 
 STDIN = "-"
-CHUNK_BYTES = 2**22
+CHUNK_BYTES = 2**20  # small enough that a parser's temporaries stay in the cache
 _DECOMPRESSORS: dict[bytes, Any] = {b"\x1f\x8b": gzip.open, b"\xfd7zXZ\0": lzma.open} | {
     b"BZh%d" % level: bz2.open for level in range(1, 10)
 }

@@ -17,9 +17,9 @@ FIRST_INEXACT = 2047
 ARITHMETICS = ("dpx", "half_max", "saturating")
 """The variants of packed.cuh. `PAIRMILL_ARITHMETIC` runs an older card's on a newer one."""
 
-SCAN_THREADS = 512
 QUAD_BYTES = (BOUNDARY + 1) * WARP * 16  # the profile of four rows
 BORDER_BYTES = 8
+WARPS_PER_MULTIPROCESSOR = 16  # at 128 registers a thread
 CODES_PER_BLOCK = 4096  # fewer would not repay building the block's profile
 LAUNCH_TO_LONGEST = 4  # a warp's share of a launch against the longest target, which is its tail
 
@@ -39,9 +39,16 @@ def _defines(gap_open: int, gap_extend: int, **own: int) -> tuple[tuple[str, int
     return tuple(defines.items())
 
 
+def scan_threads(shape: Shape) -> int:
+    """Blocks with a small profile are small too, so that registers alone limit the warps."""
+    return 256 if shape.skewed and shape.rows <= 12 else 512
+
+
 def scan_kernel(entry: str, shape: Shape, borders: bool, gaps: tuple[int, int]) -> Kernel:
     switches = {"SKEWED": int(shape.skewed), "BORDERS": int(borders)}
-    defines = _defines(*gaps, ROWS=shape.rows, LANES=shape.lanes, THREADS=SCAN_THREADS, **switches)
+    defines = _defines(
+        *gaps, ROWS=shape.rows, LANES=shape.lanes, THREADS=scan_threads(shape), **switches
+    )
     return Kernel("protein/scan.cu", f"scan<{entry}>", defines)
 
 
@@ -58,8 +65,8 @@ def scan(
         return scores
     most_rows = card_attribute("MaxSharedMemoryPerBlockOptin") // QUAD_BYTES * 4
     shape = choose_shape(queries.lengths, most_rows)
-    stream_length, block_warps = targets.codes.size, SCAN_THREADS // WARP
-    card_warps = card_attribute("MultiProcessorCount") * block_warps
+    stream_length, threads = targets.codes.size, scan_threads(shape)
+    card_warps = card_attribute("MultiProcessorCount") * WARPS_PER_MULTIPROCESSOR
     affordable = max(1, (scratch_bytes - scores.nbytes) // (BORDER_BYTES * stream_length))
     wanted = ceil_div(LAUNCH_TO_LONGEST * (targets.longest + 1) * card_warps, stream_length)
     layout = lay_out(queries.offsets, shape, min(wanted, affordable))
@@ -69,7 +76,7 @@ def scan(
     gaps = (scoring.gap_open, scoring.gap_extend)
     kernel = scan_kernel(entry_type(table[0]), shape, has_borders, gaps)
     shared_bytes = ceil_div(shape.rows, 4) * QUAD_BYTES
-    resident = kernel.resident_blocks(SCAN_THREADS, shared_bytes)
+    resident = kernel.resident_blocks(threads, shared_bytes)
     useful_blocks = ceil_div(stream_length, CODES_PER_BLOCK)
     slots = cupy.asarray(layout.slots)
     claimed = cupy.zeros(slots.shape[:2], np.int32)
@@ -83,10 +90,10 @@ def scan(
             share = ceil_div(resident, bands)
             kernel.launch(
                 (bands, min(2 * share, resident, useful_blocks)),
-                SCAN_THREADS,
+                threads,
                 *(slots[stripe, first:], *table),
                 *(targets.codes, targets.starts, np.int32(len(targets))),
-                *(np.int32(min(share, useful_blocks) * block_warps), claimed[stripe, first:]),
+                *(np.int32(min(share, useful_blocks) * threads // WARP), claimed[stripe, first:]),
                 *(borders, np.int64(stream_length), scores),
                 shared_bytes=shared_bytes,
             )

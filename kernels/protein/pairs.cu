@@ -13,7 +13,7 @@
 #include "packed.cuh"
 
 constexpr int BIAS = 64;  // leaves each byte's sign clear, so `permute` can widen it with zeros
-constexpr int UNROLL = 4;
+constexpr int UNROLL = 8;
 
 // Byte 2 × row + half of profile[code][lane] is that row's biased score.
 __device__ void build_profile(uint4 (*profile)[WARP], int first_row, Span query,
@@ -56,17 +56,18 @@ __global__ void __launch_bounds__(WARP)
   column.clear();
   Twin H = 0, F = 0;
   const unsigned wiring = (lane == 0 ? ZERO : A_HIGH) | B_LOW << 8;
-  int position = -2 * lane;
-  const Code* codes = target_codes + target.start + position;
+  unsigned position = -2 * lane;
+  const Code* codes = target_codes + target.start;
+  // Positions before and after the target both read the PADDING that follows it in the stream.
   auto code_at = [&](int ahead) -> int {
-    return (unsigned)(position + ahead) < (unsigned)target.length ? codes[ahead] : PADDING;
+    return codes[min(position + ahead, (unsigned)target.length)];
   };
   uint4 previous = profile[PADDING][threadIdx.x], current = profile[code_at(0)][threadIdx.x];
   int upcoming[UNROLL];
 #pragma unroll
   for (int step = 0; step < UNROLL; ++step) upcoming[step] = code_at(step + 1);
 
-  for (; steps > 0; steps -= UNROLL, position += UNROLL, codes += UNROLL) {
+  for (; steps > 0; steps -= UNROLL, position += UNROLL) {
 #pragma unroll
     for (int step = 0; step < UNROLL; ++step) {
       const uint4 next = profile[upcoming[step]][threadIdx.x];

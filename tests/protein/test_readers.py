@@ -50,6 +50,7 @@ def contents(source):
     [
         CLEAN,
         CLEAN.rstrip(),
+        CLEAN.replace("HH", "HH ").replace(" ", "\N{NO-BREAK SPACE}"),
         CLEAN.replace("\n", "\r\n"),
         CLEAN.replace("\n", "\r"),
         "\n \n" + CLEAN.replace("\n", " \n\n"),
@@ -59,7 +60,7 @@ def contents(source):
         *(module.compress(CLEAN.encode()) for module in (bz2, lzma)),
         gzip.compress(CLEAN[:9].encode(), mtime=0) + gzip.compress(CLEAN[9:].encode(), mtime=0),
     ],
-    ids=range(14),
+    ids=range(15),
 )
 def test_fasta_as_people_save_it(saved, monkeypatch, content, chunk_bytes):
     monkeypatch.setattr(reading, "CHUNK_BYTES", chunk_bytes)

@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Iterable, Mapping
+from functools import cached_property
 from itertools import chain, islice
 from pathlib import Path
 from typing import Any
@@ -92,6 +93,10 @@ class Sequences:
 
     def __len__(self) -> int:
         return len(self.lengths)
+
+    @cached_property
+    def positions(self) -> np.ndarray:
+        return np.arange(len(self))
 
     def _read(self, path: PathLike, encoder: Encoder, profiles: Any) -> Any:
         if re.fullmatch(r"[A-Z]{4,}\*?", self.name) and not os.path.lexists(path):

@@ -1,4 +1,4 @@
-"""Reading FASTA, a few megabytes at a time, without a Python loop over lines or records."""
+"""Reading FASTA, a megabyte at a time, without a Python loop over lines or records."""
 
 from collections.abc import Iterable, Iterator
 from functools import partial
@@ -21,6 +21,8 @@ def read_fasta(name: str, chunks: Iterable[bytes], encoder: Encoder) -> pa.Array
     titles: list[pa.Array] = []
     lines_before = 0
     for text in _whole_lines(chunks):
+        if not text.isascii():  # as text pasted from a web page has
+            text = text.replace("\N{NO-BREAK SPACE}".encode(), b" ")
         data = np.frombuffer(text, np.uint8)
         ends = np.flatnonzero(data == NEWLINE) + 1
         lengths = np.diff(ends, prepend=0)
@@ -29,7 +31,8 @@ def read_fasta(name: str, chunks: Iterable[bytes], encoder: Encoder) -> pa.Array
         openers = starts[is_header]
         in_title = np.repeat(is_header, lengths)
         in_title[openers] = False
-        bare = data.copy()
+        sequence_text = bytearray(text)
+        bare = np.frombuffer(sequence_text, np.uint8)
         bare[in_title] = SPACE
         if is_comment.any():
             bare[np.repeat(is_comment, lengths)] = SPACE
@@ -41,7 +44,7 @@ def read_fasta(name: str, chunks: Iterable[bytes], encoder: Encoder) -> pa.Array
                 raise InputError(
                     f"{locate(stray[0])}: not FASTA: no line before it starts with '>'"
                 )
-        encoder.add(bare.tobytes(), openers, locate)
+        encoder.add(sequence_text, openers, locate)
         if len(openers):
             titles.append(_titles(data[in_title], lengths[is_header] - 1))
         lines_before += len(ends)

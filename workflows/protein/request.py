@@ -101,10 +101,12 @@ class Request:
             counts = f"{queries.name} has {len(queries):,} and {targets.name} has {len(targets):,}"
             raise InputError(f"align pairs sequence i with sequence i, but {counts}")
         job = Pairs(queries.data, targets.data, self.scoring, _detail(columns))
-        results = (
-            result | dict.fromkeys(("query", "target"), np.arange(tile.rows.start, tile.rows.stop))
-            for tile, result in run(job, options)
-        )
+
+        def numbered(rows: range, result: Result) -> Result:
+            positions = queries.positions[rows.start : rows.stop]
+            return result | {"query": positions, "target": positions}
+
+        results = (numbered(tile.rows, result) for tile, result in run(job, options))
         return self._tables(results, columns, self._statistics(columns, required=False), Filters())
 
     def _statistics(self, columns: dict[str, Column], required: bool) -> Statistics | None:

@@ -35,7 +35,9 @@ class Encoder:
     _values: bytearray = field(default_factory=bytearray)
     _starts: list[np.ndarray] = field(default_factory=list)
 
-    def add(self, text: bytes, openers: np.ndarray, locate: Callable[[int], str]) -> None:
+    def add(
+        self, text: bytes | bytearray, openers: np.ndarray, locate: Callable[[int], str]
+    ) -> None:
         """An `OPENER` at each of `openers` begins a sequence. `locate` puts a position in words."""
         codes = text.translate(_CODES, _BLANKS)
         if _GAP in codes:
