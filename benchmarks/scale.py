@@ -1,7 +1,7 @@
 """What a cluster costs, and how far it scales: python -m benchmarks.scale [cpu|gpu]
 
 On a GPU, P3 in-process and through a started LocalCUDACluster (half a minute). On a CPU, a
-simulation of many cards, and the client's memory over 100,000 tiles (ten minutes).
+simulation of many cards, and the client's memory over 100,000 tiles (a quarter of an hour).
 """
 
 import asyncio
@@ -172,8 +172,8 @@ def measure(device: str) -> Iterator[Measurement]:
     if device == "gpu":
         yield through_a_cluster()
     else:
+        yield from client_memory()  # first, or memory that the others freed would hide its growth
         yield from map(simulated, (8, 64))
-        yield from client_memory()
 
 
 if __name__ == "__main__":
