@@ -1,6 +1,5 @@
 """One task, as a worker performs it: retried if it fails, and halved if memory runs out."""
 
-import sys
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -106,7 +105,7 @@ class _Attempts:
                     raise RunError(failure) from error
             self.retries.append(f"{tile}: {cause}")
             if out_of_memory:  # out here, the traceback has let go of the attempt's arrays
-                _release_memory()
+                _release_memory(workspace)
                 if can_shrink:
                     break
         return None
@@ -128,9 +127,11 @@ def _is_out_of_memory(error: Exception) -> bool:
     return isinstance(error, MemoryError) or "out of memory" in str(error).lower()
 
 
-def _release_memory() -> None:
+def _release_memory(workspace: Workspace) -> None:
     forget()
-    if cupy := sys.modules.get("cupy"):
+    if workspace.device == "gpu":
+        import cupy
+
         cupy.get_default_memory_pool().free_all_blocks()
 
 
