@@ -89,7 +89,7 @@ def _find_end(
             while H[j] != highest:
                 j += 1
             if highest > best or j < end_j:
-                best, end_i, end_j = highest, i + 1, j
+                best, end_i, end_j = int(highest), i + 1, j
     return best, end_i, end_j
 
 
@@ -113,7 +113,7 @@ def _trace(
     path: np.ndarray,
 ) -> None:
     """Walk back from the end cell in `fields`, filling the rest, and `path` from its end."""
-    i, j = np.int64(fields[1]), np.int64(fields[2])
+    i, j = int(fields[1]), int(fields[2])
     notes, work = np.empty((min(i, STRIPE), j), np.uint8), np.empty((3, j), np.int32)
     length = identities = positives = gap_openings = gaps = 0
     last, in_gap, top = PAIRED, False, i

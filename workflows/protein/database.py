@@ -118,7 +118,7 @@ class Sequences:
             kind = type(source).__name__
             raise InputError(f"{self.name} must be a file, a list or a dict, not {kind}")
         names = [str(key) for key in source] if isinstance(source, Mapping) else None
-        strings, count = iter(source.values() if names is not None else source), 0
+        strings, count = iter(source.values() if isinstance(source, Mapping) else source), 0
         while batch := list(islice(strings, STRINGS_AT_ONCE)):
             labels = (
                 names[count : count + len(batch)] if names else range(count, count + len(batch))

@@ -17,7 +17,7 @@ SCORE_LIMIT = 2**30
 
 
 def check_number(name: str, value: Any, low: float, high: float, *, whole: bool = True) -> None:
-    kind = numbers.Integral if whole else numbers.Real
+    kind: Any = numbers.Integral if whole else numbers.Real
     if isinstance(value, bool) or not isinstance(value, kind) or not low <= value <= high:
         span = f"of {low:,} or more" if high == math.inf else f"from {low:,} to {high:,}"
         raise InputError(f"{name} must be a {'whole ' * whole}number {span}, not {value!r}")
