@@ -36,6 +36,11 @@ _OPTIONS = [
 ]
 
 
+def stacked(options: list[Any]) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
+    """Several click options as one decorator, for commands to share."""
+    return lambda command: functools.reduce(lambda f, add: add(f), reversed(options), command)
+
+
 def job_options(command: Callable[..., Any]) -> Callable[..., Any]:
     """Add the shared options. The command receives them as `output` and `options`."""
 
@@ -64,4 +69,4 @@ def job_options(command: Callable[..., Any]) -> Callable[..., Any]:
             check_writable(output)
         return command(output=output, options=options, **own)
 
-    return functools.reduce(lambda f, option: option(f), reversed(_OPTIONS), with_options)
+    return stacked(_OPTIONS)(with_options)

@@ -3,8 +3,8 @@
 import math
 import mmap
 import os
-import tokenize
 import warnings
+from tokenize import TokenError
 from typing import IO, Any
 
 import numpy as np
@@ -22,29 +22,38 @@ def open_npy(path: PathLike) -> np.ndarray:
     """The array in a `.npy` file: mapped, unless it is compressed or piped. Never a pickle."""
     name = name_of(path)
     with open_bytes(path) as file:
-        shape, order, dtype = _read_header(file, name)
-        size = math.prod(shape) * dtype.itemsize
         if os.fspath(path) != STDIN and hasattr(file, "raw") and file.seekable():
-            held = os.fstat(file.fileno()).st_size - file.tell()
-            if 0 < size <= held:
+            shape, order, dtype = _read_header(file, name)
+            size = math.prod(shape) * dtype.itemsize
+            _check_whole(name, size, os.fstat(file.fileno()).st_size - file.tell())
+            if size:
                 return np.memmap(path, dtype, "r", file.tell(), shape, order)
-            data = bytearray()
-        elif size > MOST_UNMAPPED_BYTES:
-            raise InputError(
-                f"{name}: its header claims {size:,} bytes, and the limit for a compressed or "
-                f"piped array is {MOST_UNMAPPED_BYTES:,}; give a plain .npy file"
-            )
-        else:
-            data = bytearray()  # grows with what arrives, not with what the header claims
-            while len(data) < size and (piece := file.read(min(2**24, size - len(data)))):
-                data += piece
-            held = len(data)
-    if held < size:
-        raise InputError(f"{name}: cut short: its header claims {size:,} bytes, not {held:,}")
+            file.seek(0)
+        return read_npy(file, name)
+
+
+def read_npy(file: IO[bytes], name: str) -> np.ndarray:
+    """The array in a stream, such as a pipe or a member of an archive."""
+    shape, order, dtype = _read_header(file, name)
+    size = math.prod(shape) * dtype.itemsize
+    if size > MOST_UNMAPPED_BYTES:
+        raise InputError(
+            f"{name}: its header claims {size:,} bytes, and the limit for an array that is read "
+            f"whole, as a compressed or piped one is, is {MOST_UNMAPPED_BYTES:,}"
+        )
+    data = bytearray()  # grows with what arrives, not with what the header claims
+    while len(data) < size and (piece := file.read(min(2**24, size - len(data)))):
+        data += piece
+    _check_whole(name, size, len(data))
     try:
         return np.ndarray(shape, dtype, data, order=order)
     except ValueError as error:
         raise InputError(f"{name}: the shape {shape} is impossible") from error
+
+
+def _check_whole(name: str, claimed: int, held: int) -> None:
+    if held < claimed:
+        raise InputError(f"{name}: cut short: its header claims {claimed:,} bytes, not {held:,}")
 
 
 def _read_header(file: IO[bytes], name: str) -> tuple[tuple[int, ...], Any, np.dtype]:
@@ -57,7 +66,7 @@ def _read_header(file: IO[bytes], name: str) -> tuple[tuple[int, ...], Any, np.d
     try:
         with warnings.catch_warnings(action="ignore"):  # of headers written by Python 2
             shape, fortran, dtype = read(_Capped(file))  # type: ignore[arg-type]
-    except (ValueError, TypeError, IndexError, SyntaxError, tokenize.TokenError) as error:
+    except (ValueError, TypeError, IndexError, SyntaxError, SystemError, TokenError) as error:
         raise InputError(f"{name}: the .npy header is damaged") from error
     if dtype.hasobject:
         raise InputError(f"{name}: an object array, which is a pickle; those are never loaded")

@@ -3,11 +3,11 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from importlib import import_module
 from typing import Any
 
 import numpy as np
 
+from pairmill.kernels import back_end
 from pairmill.kernels.edits.sequences import KALDI, Costs, Markers, Spans
 from pairmill.kernels.ragged import Ragged, offsets_of
 from pairmill.kernels.topk import merge_best
@@ -26,10 +26,6 @@ TOKEN_BYTES = 16  # of word numbers, tables and borders, beside two copies of th
 TILE_ENTRIES = 2**24  # of results: copying one tile into place overlaps with computing the next
 TILE_TARGETS = 2**18  # a single warp selects from each row of a tile
 TILE_TARGET_SYMBOLS = 2**24
-
-
-def _backend(workspace: Workspace) -> Any:
-    return import_module(f"pairmill.kernels.edits.{workspace.device}")
 
 
 def _unless_small(rates: Rates, cost: float) -> Rates:
@@ -89,7 +85,11 @@ class CountOperations(Job):
 
     def compute(self, tile: Tile, workspace: Workspace) -> Result:
         sides = _spans(self.reference, tile.rows), _spans(self.hypothesis, tile.rows)
-        return {"counts": _backend(workspace).count_operations(*sides, self.costs, self.markers)}
+        return {
+            "counts": back_end("edits", workspace.device).count_operations(
+                *sides, self.costs, self.markers
+            )
+        }
 
 
 @dataclass(frozen=True)
@@ -132,7 +132,7 @@ class WeighRisks(Job):
         involved = range(firsts[0], firsts[-1] + sizes[-1])
         spans = _spans(self.hypotheses, involved)
         sides = (spans.take(side - involved.start) for side in (np.repeat(rows, sizes), others))
-        counts = _backend(workspace).count_operations(*sides, KALDI, Markers())
+        counts = back_end("edits", workspace.device).count_operations(*sides, KALDI, Markers())
         terms = counts[:, :3].sum(axis=1) * self.lists["weights"][others]
         # `bincount` adds in order, so equal hypotheses tie exactly, in any tiling.
         return {"risks": np.bincount(np.repeat(rows - rows[0], sizes), terms)}
@@ -192,14 +192,17 @@ class MeasureDistances(Job):
         )
 
     def _operands(self, tile: Tile, workspace: Workspace) -> tuple[Ragged, Any]:
-        prepare, targets = _backend(workspace).prepare_targets, _strings(self.targets)
+        prepare, targets = (
+            back_end("edits", workspace.device).prepare_targets,
+            _strings(self.targets),
+        )
         prepared = workspace.cached(
             self.targets, tile.columns, lambda: prepare(targets.part(tile.columns), self.alphabet)
         )
         return _strings(self.queries).part(tile.rows), prepared
 
     def compute(self, tile: Tile, workspace: Workspace) -> Result:
-        matrix = _backend(workspace).distances(
+        matrix = back_end("edits", workspace.device).distances(
             *self._operands(tile, workspace),
             np.min_scalar_type(self.longest),
             workspace.scratch_bytes,
@@ -219,7 +222,7 @@ class FindNearest(MeasureDistances):
         return self.k
 
     def compute(self, tile: Tile, workspace: Workspace) -> Result:
-        distances, indices = _backend(workspace).nearest(
+        distances, indices = back_end("edits", workspace.device).nearest(
             *self._operands(tile, workspace),
             min(self.k, len(tile.columns)),
             np.min_scalar_type(self.longest),

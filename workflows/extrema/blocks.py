@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from pairmill.kernels import back_end
 from pairmill.kernels.topk import merge_best
 
 
@@ -19,14 +20,10 @@ class Winners(NamedTuple):
 @functools.cache
 def _back_end(on_host: bool) -> tuple[ModuleType, ModuleType]:
     if on_host:
-        from pairmill.kernels.extrema import cpu
-
-        return np, cpu
+        return np, back_end("extrema", "cpu")
     import cupy
 
-    from pairmill.kernels.extrema import gpu
-
-    return cupy, gpu
+    return cupy, back_end("extrema", "gpu")
 
 
 def memory_order(array: Any) -> list[int]:

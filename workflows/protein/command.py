@@ -1,14 +1,12 @@
 """`pairmill search`, `align` and `demo`."""
 
-import functools
-from collections.abc import Callable
 from typing import Any
 
 import click
 
 from pairmill.pipeline.errors import InputError
 from pairmill.pipeline.options import RunOptions
-from pairmill.workflows.commands import job_options
+from pairmill.workflows.commands import job_options, stacked
 
 _ALIGNMENT_OPTIONS = [
     click.option(
@@ -42,10 +40,6 @@ _ALIGNMENT_OPTIONS = [
 ]
 
 
-def _alignment_options(command: Callable[..., None]) -> Callable[..., None]:
-    return functools.reduce(lambda f, option: option(f), reversed(_ALIGNMENT_OPTIONS), command)
-
-
 @click.command()
 @click.argument("queries")
 @click.argument("targets", required=False)
@@ -54,7 +48,7 @@ def _alignment_options(command: Callable[..., None]) -> Callable[..., None]:
 @click.option("--min-score", type=int, help="The least raw score; applied before --top.")
 @click.option("--min-identity", type=float, help="In per cent; applied after --top.")
 @click.option("--min-coverage", type=float, help="In per cent of the query; applied after --top.")
-@_alignment_options
+@stacked(_ALIGNMENT_OPTIONS)
 @job_options
 def search(
     top: int,
@@ -77,7 +71,7 @@ def search(
 @click.command()
 @click.argument("queries")
 @click.argument("targets")
-@_alignment_options
+@stacked(_ALIGNMENT_OPTIONS)
 @job_options
 def align(**shared: Any) -> None:
     """Align protein i of QUERIES with protein i of TARGETS."""

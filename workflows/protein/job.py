@@ -4,11 +4,11 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from importlib import import_module
 from typing import Any
 
 import numpy as np
 
+from pairmill.kernels import back_end
 from pairmill.kernels.protein.model import (
     FIELDS,
     LENGTH_CLASSES,
@@ -73,13 +73,13 @@ class Comparison(Job):
         return Queries(_residues(self.queries), self.queries["profile"] if has_profile else None)
 
     def _load_queries(self, rows: range, workspace: Workspace) -> Any:
-        load = _kernels(workspace).load_queries
+        load = back_end("protein", workspace.device).load_queries
         return workspace.cached(
             self.queries, ("queries", rows), lambda: load(self._queries().part(rows))
         )
 
     def _load_targets(self, items: range, workspace: Workspace) -> Any:
-        load, targets = _kernels(workspace).load_targets, _residues(self.targets)
+        load, targets = back_end("protein", workspace.device).load_targets, _residues(self.targets)
         size = int(targets.offsets[items.stop] - targets.offsets[items.start])
         return workspace.cached(
             self.targets, ("targets", items), lambda: load(targets.part(items)), nbytes=2 * size
@@ -118,7 +118,9 @@ class Scores(Comparison):
             self._load_targets(tile.columns, workspace),
         )
         return {
-            "scores": _kernels(workspace).all_scores(*sides, self.scoring, workspace.scratch_bytes)
+            "scores": back_end("protein", workspace.device).all_scores(
+                *sides, self.scoring, workspace.scratch_bytes
+            )
         }
 
 
@@ -160,7 +162,7 @@ class Search(Comparison):
         return min(count, by_chance + min(count * HOMOLOGUE_SHARE, MOST_HOMOLOGUES))
 
     def compute(self, tile: Tile, workspace: Workspace) -> Result:
-        hits = _kernels(workspace).candidates(
+        hits = back_end("protein", workspace.device).candidates(
             self._load_queries(tile.rows, workspace),
             self._load_targets(tile.columns, workspace),
             self.scoring,
@@ -200,7 +202,10 @@ class Search(Comparison):
 
     def finish(self, tile: Tile, merged: Result, workspace: Workspace) -> Result:
         """Align the hits. Only their targets are loaded, as the others may not fit."""
-        kernels, queries = _kernels(workspace), self._load_queries(tile.rows, workspace)
+        kernels, queries = (
+            back_end("protein", workspace.device),
+            self._load_queries(tile.rows, workspace),
+        )
         query, target = merged["query"], merged["target"]
         sizes = self.queries["lengths"][query] + 2 * self.targets["lengths"][target]
         half = workspace.scratch_bytes // 2
@@ -248,12 +253,8 @@ class Pairs(Comparison):
 
     def compute(self, tile: Tile, workspace: Workspace) -> Result:
         sides = self._load_queries(tile.rows, workspace), self._load_targets(tile.rows, workspace)
-        align = _kernels(workspace).align_in_step
+        align = back_end("protein", workspace.device).align_in_step
         return _as_result(align(*sides, self.scoring, self.detail, workspace.scratch_bytes))
-
-
-def _kernels(workspace: Workspace) -> Any:
-    return import_module(f"pairmill.kernels.protein.{workspace.device}")
 
 
 def _residues(data: Dataset) -> Ragged:

@@ -1,8 +1,5 @@
-"""NumPy's `.npy`, SciPy's `.npz`, and the HDF5 files of AnnData and Cell Ranger."""
+"""SciPy's `.npz`, and the HDF5 files of AnnData and Cell Ranger."""
 
-import io
-import math
-import tokenize
 import zipfile
 import zlib
 from collections.abc import Iterator
@@ -13,6 +10,7 @@ import numpy as np
 import scipy.sparse
 
 from pairmill.pipeline.errors import InputError
+from pairmill.workflows.mapped import read_npy
 from pairmill.workflows.reading import decode
 from pairmill.workflows.sparse.matrices import check_compressed, check_shape
 
@@ -21,7 +19,6 @@ Names = list[str] | None
 # What NumPy, SciPy, zipfile and h5py raise for a damaged file.
 _DAMAGE = (
     *(ValueError, TypeError, LookupError, AttributeError, ArithmeticError),
-    *(SyntaxError, SystemError, tokenize.TokenError),  # from a .npy header, which is Python
     *(OSError, EOFError, RuntimeError, zipfile.BadZipFile, zlib.error),
 )
 
@@ -36,26 +33,6 @@ def _reading(name: str, kind: str) -> Iterator[None]:
         raise InputError(f"{name} is not a readable {kind} file: {error}") from error
 
 
-def parse_npy(file: IO[bytes], name: str) -> np.ndarray:
-    with _reading(name, ".npy"):
-        size = file.seek(0, io.SEEK_END)
-        file.seek(0)
-        return _read_array(file, size, name)
-
-
-def _read_array(file: IO[bytes], size: int, name: str) -> np.ndarray:
-    npy = np.lib.format
-    is_first_version = npy.read_magic(file) == (1, 0)
-    read_header = npy.read_array_header_1_0 if is_first_version else npy.read_array_header_2_0
-    shape, _, dtype = read_header(file)
-    if dtype.hasobject:
-        raise InputError(f"{name} holds pickled objects; save it with scipy.sparse.save_npz")
-    if math.prod(shape) * dtype.itemsize > size:  # NumPy would allocate it first
-        raise InputError(f"{name}: the file is too short to hold an array of shape {shape}")
-    file.seek(0)
-    return npy.read_array(file, allow_pickle=False)
-
-
 def parse_npz(file: IO[bytes], name: str) -> Any:
     """Not `load_npz`, which neither checks the arrays nor says where they are broken."""
     with _reading(name, ".npz"), zipfile.ZipFile(file) as archive:
@@ -64,7 +41,7 @@ def parse_npz(file: IO[bytes], name: str) -> Any:
             if member.filename.endswith(".npy"):
                 with archive.open(member) as part:
                     key = member.filename.removesuffix(".npy")
-                    arrays[key] = _read_array(part, member.file_size, name)
+                    arrays[key] = read_npy(part, name)
         if len(arrays) == 1:
             return arrays.popitem()[1]
         if not {"format", "shape", "data"} <= arrays.keys():

@@ -3,11 +3,11 @@
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
-from importlib import import_module
 from typing import Any, ClassVar
 
 import numpy as np
 
+from pairmill.kernels import back_end
 from pairmill.kernels.cuda import ceil_div
 from pairmill.kernels.sparse.layouts import (
     MOST_ENTRIES,
@@ -42,10 +42,6 @@ QUERY_BYTES = 40  # for each entry of a query
 TILE_RESULT_BYTES = 2**27  # the client holds a window of tiles
 # One warp takes one query, so a tile with fewer leaves a card idle: the targets are cut instead.
 LEAST_QUERIES = {"gpu": 2**14, "cpu": 2**10}
-
-
-def back_end(device: Device) -> Any:
-    return import_module(f"pairmill.kernels.sparse.{device}")
 
 
 def density(matrix: Matrix) -> float:
@@ -151,7 +147,7 @@ def reduce_in_place(
     """The whole job as one tile on the current card, where the result stays."""
     if len(y.csr.values) * INDEXING_BYTES + len(x.csr.values) * QUERY_BYTES > workspace.memory:
         raise MemoryError("the index exceeds the memory budget")
-    kernels, metric = back_end("gpu"), METRICS[reduction.metric]
+    kernels, metric = back_end("sparse", "gpu"), METRICS[reduction.metric]
     rows = kernels.prepare(y.csr, metric, y.width)
     panels = uses_panels("gpu", density(x), density(y))
     targets = kernels.arrange(rows, metric, y.width, panels=panels)
@@ -226,7 +222,7 @@ class Comparison(Job):
         return grid(rows, columns, lambda r, c: len(r) * len(c))
 
     def compute(self, tile: Tile, workspace: Workspace) -> Result:
-        kernels, metric = back_end(workspace.device), METRICS[self.reduction.metric]
+        kernels, metric = back_end("sparse", workspace.device), METRICS[self.reduction.metric]
         panels = uses_panels(workspace.device, *self.densities)
         part = _part(self.targets, tile.columns)
 

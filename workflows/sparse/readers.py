@@ -7,8 +7,9 @@ from pathlib import Path
 from typing import IO, Any
 
 from pairmill.pipeline.errors import InputError, first_few, warn
+from pairmill.workflows.mapped import read_npy
 from pairmill.workflows.reading import STDIN, chunks_of, name_of, open_bytes, read_text
-from pairmill.workflows.sparse.binary_formats import Names, parse_hdf5, parse_npy, parse_npz
+from pairmill.workflows.sparse.binary_formats import Names, parse_hdf5, parse_npz
 from pairmill.workflows.sparse.text_formats import BANNER, parse_matrix_market, parse_svmlight
 
 BANNER_REACH = 4096  # bytes in which a Matrix Market banner is looked for
@@ -53,7 +54,7 @@ def _read(path: str) -> MatrixFile:
         if head.startswith(b"PK"):
             return MatrixFile(name, parse_npz(file, name))
         if head.startswith(b"\x93NUMPY"):
-            return MatrixFile(name, parse_npy(file, name))
+            return MatrixFile(name, read_npy(file, name))
         if head.startswith(b"\x89HDF"):
             return _with_names(name, *parse_hdf5(file, name))
         text = b"".join([*chunks_of(file, name), b"\n"])

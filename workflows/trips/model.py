@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from pairmill.kernels import back_end
 from pairmill.kernels.trips.layout import DEPOT, Atlas, build_atlas
 from pairmill.pipeline.dataset import Dataset
 from pairmill.pipeline.errors import InputError
@@ -55,13 +56,10 @@ class Model:
     def back_end(self, workspace: Workspace) -> tuple[ModuleType, Atlas]:
         """The kernels of the workspace's device, and the stops there."""
         atlas = Atlas(self.stops["places"], self.stops["keys"])
+        kernels = back_end("trips", workspace.device)
         if workspace.device == "cpu":
-            from pairmill.kernels.trips import cpu
-
-            return cpu, atlas
-        from pairmill.kernels.trips import gpu
-
-        return gpu, workspace.cached(self.stops, "atlas", lambda: gpu.upload_atlas(atlas))
+            return kernels, atlas
+        return kernels, workspace.cached(self.stops, "atlas", lambda: kernels.upload_atlas(atlas))
 
 
 def build_model(
