@@ -84,7 +84,13 @@ def test_cells_keep_their_names_as_text(tmp_path):
 
 
 @pytest.mark.parametrize(
-    "line", ["knn x.npz -k 2 --radius 1", "knn x.npz -o out.npy", "distances x.npz -o out.csv"]
+    "line",
+    [
+        "knn x.npz -k 2 --radius 1",
+        "knn x.npz -o out.npy",
+        "knn x.npz -o out.json",
+        "distances x.npz -o out.csv",
+    ],
 )
 def test_usage_that_would_mislead(line):
     invoke(line, status=2)
@@ -109,6 +115,12 @@ def test_a_huge_header_is_refused_under_a_memory_cap(command):
     header = f"{BANNER}900000000000 4 1\n1 1 1\n".encode()
     done = command("knn", "-", stdin=header, status=2, preexec_fn=cap)
     assert "line 2: the matrix has 900,000,000,000 rows" in done.stderr
+    header = f"{BANNER}900000000 4 1\n1 1 1\n".encode()
+    done = command("knn", "-", stdin=header, status=2, preexec_fn=cap)
+    assert "is 900,000,000 × 4, and does not fit in memory" in done.stderr
+    header = f"{BANNER}20000 4 1\n1 1 1\n".encode()
+    done = command("knn", "-", "-k", 15_000, "-o", "o.npz", stdin=header, status=2, preexec_fn=cap)
+    assert "20,000 × 15,000 results need 4.8 GB" in done.stderr
 
 
 def run_example(name, *arguments):

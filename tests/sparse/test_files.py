@@ -207,7 +207,7 @@ def test_features_in_another_order_draw_a_warning(read):
         (ARRAY + "general\n0 2\n1\n", "line 2: expected 0 values, but 1 follow"),
         (BANNER + "0 2 1\n1 1 1\n", "line 3: Row index out of bounds"),
         (SVMLIGHT + "1 1:0,5\n1 1:1\n", "line 4: not svmlight: '1 1:0,5'"),
-        (SVMLIGHT + "1 99999999999999999999:1\n", "line 4: not svmlight"),
+        (SVMLIGHT + "1 99999999999999999999:1\n", "line 4: an index is beyond svmlight's limit"),
         (raw_npz(indptr=[0, 2, 1, 4]), "row 1: indptr is broken"),
         (raw_npz(indptr=[0, 2, 2, 5]), "row 2: indptr is broken"),
         (raw_npz(indices=[0, 2, 1, 4]), "row 2: index 4 is outside"),

@@ -135,7 +135,8 @@ def spoiled(array, at, value, layout="csr"):
         (np.eye(4), {"k": 1.5}, "whole number"),
         (np.eye(4), {"metric": "cosin"}, "unknown metric 'cosin'; choose from"),
         (np.eye(4), {"dtype": "int32"}, "choose float32 or float64"),
-        (np.ones(4), {}, "two dimensions"),
+        (np.ones(4), {}, r"two dimensions, so give one row as row.reshape\(1, -1\)"),
+        ("x.npz", {}, "X is a file's name; load it first"),
         ([[1, 2], [3]], {}, "not a matrix of numbers"),
         ([["a"], ["b"]], {}, "not numbers"),
         (scipy.sparse.coo_array((9 * 10**11, 3)), {}, "900,000,000,000 rows"),
@@ -168,3 +169,10 @@ def test_streamed_distances_equal_those_in_memory(tmp_path):
     mapped = distances(x, y, out=tmp_path / "d.npy", memory="100kB")
     assert isinstance(mapped, np.memmap)
     np.testing.assert_array_equal(mapped, distances(x, y))
+
+
+@pytest.mark.parametrize(("metric", "want"), [("l2", 5), ("l1", 7), ("cityblock", 7)])
+def test_scikit_learns_names_for_metrics(metric, want):
+    assert distances([[3, 0]], [[0, 4]], metric=metric).tolist() == [[want]]
+    step = sparse.KNeighborsTransformer(n_neighbors=1, metric=metric, device="cpu")
+    assert step.fit_transform([[3, 0], [0, 4]])[0, 1] == want

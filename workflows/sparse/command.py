@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from pairmill.kernels.sparse.metrics import METRICS
 from pairmill.pipeline.options import RunOptions
 from pairmill.workflows.commands import job_options
+from pairmill.workflows.sparse.metric_names import METRIC_NAMES
 from pairmill.workflows.writing import STDOUT
 
 if TYPE_CHECKING:
@@ -32,7 +32,7 @@ def matrix_options(command: Callable[..., Any]) -> Callable[..., Any]:
         ),
         click.option(
             "--metric",
-            type=click.Choice(list(METRICS), case_sensitive=False),
+            type=click.Choice(METRIC_NAMES, case_sensitive=False),
             default="euclidean",
             show_default=True,
         ),
@@ -74,7 +74,7 @@ def knn(
     """
     if k is not None and radius is not None:
         raise click.UsageError("give -k or --radius, not both")
-    if Path(output or "").suffix.lower() in (".npy", ".mtx", ".h5ad", ".h5"):
+    if Path(output or "").suffix.lower() in (".npy", ".mtx", ".h5ad", ".h5", ".json", ".xlsx"):
         raise click.UsageError(f"cannot write {output}: choose .npz, .tsv, .csv or .parquet")
     from pairmill.workflows.sparse.writers import write_neighbours
 

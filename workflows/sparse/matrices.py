@@ -1,5 +1,6 @@
 """From whatever users hold to checked, canonical CSR arrays, on the host or where they are."""
 
+import os
 import sys
 from dataclasses import dataclass, replace
 from typing import Any
@@ -65,7 +66,13 @@ def as_matrices(
         widths = [f"{name} has {m.shape[1]:,}" for m, name in zip(given, names, strict=True)]
         raise InputError(f"the numbers of columns differ: {' and '.join(widths)}")
     real = _real_type([matrix.dtype for matrix in given], dtype)
-    matrices = [_canonical(m, name, real) for m, name in zip(given, names, strict=True)]
+    matrices = []
+    for matrix, name in zip(given, names, strict=True):
+        try:
+            matrices.append(_canonical(matrix, name, real))
+        except MemoryError as error:  # a short file can claim a billion empty rows
+            size = "{:,} × {:,}".format(*matrix.shape)
+            raise InputError(f"{name} is {size}, and does not fit in memory") from error
     for matrix in matrices:
         _check_values(matrix, metric)
     return _renumbered(matrices) if matrices[0].width > MOST_COLUMNS else matrices
@@ -73,6 +80,8 @@ def as_matrices(
 
 def _as_array(matrix: Any, name: str) -> Any:
     """Something two-dimensional and real: SciPy's, cupyx's CSR, NumPy's or CuPy's."""
+    if isinstance(matrix, str | os.PathLike):
+        raise InputError(f"{name} is a file's name; load it first, as with scipy.sparse.load_npz")
     if is_tensor(matrix):
         if "sparse" in str(matrix.layout):
             raise InputError(f"{name} is a sparse tensor; pass a SciPy or cupyx matrix")
@@ -84,7 +93,10 @@ def _as_array(matrix: Any, name: str) -> Any:
     elif not scipy.sparse.issparse(matrix):
         matrix = _as_numpy(matrix, name)
     if len(matrix.shape) != 2:
-        raise InputError(f"{name} has the shape {matrix.shape}; a matrix has two dimensions")
+        advice = ", so give one row as row.reshape(1, -1)" if len(matrix.shape) == 1 else ""
+        raise InputError(
+            f"{name} has the shape {matrix.shape}; a matrix has two dimensions{advice}"
+        )
     check_shape(name, matrix.shape)
     _check_type(name, matrix)
     return matrix

@@ -12,12 +12,13 @@ import scipy.sparse
 
 from pairmill.kernels.ragged import offsets_of
 from pairmill.kernels.sparse.metrics import METRICS
-from pairmill.pipeline.errors import InputError, check_choice
+from pairmill.pipeline.errors import InputError
 from pairmill.pipeline.job import Result, Tile
 from pairmill.pipeline.options import RunOptions
 from pairmill.pipeline.run import concatenate, run
 from pairmill.workflows.sparse.job import Comparison, Everything, Nearest, Reduction, Within
 from pairmill.workflows.sparse.matrices import Matrix, as_matrices
+from pairmill.workflows.sparse.metric_names import own_name
 
 
 def check_count(name: str, value: object) -> int:
@@ -39,7 +40,7 @@ class Request:
     def of(
         cls, x: Any, y: Any, metric: str, dtype: Any, names: tuple[str, str] = ("X", "Y")
     ) -> "Request":
-        check_choice("metric", metric, METRICS)
+        metric = own_name(metric)
         given = [x] if y is None or y is x else [x, y]
         matrices = as_matrices(given, list(names[: len(given)]), METRICS[metric], dtype)
         return cls(matrices[0], matrices[-1], metric, alone=y is None)
@@ -104,9 +105,10 @@ class Request:
 
     def _allocate(self, width: int, types: list[np.dtype], advice: str) -> list[np.ndarray]:
         size = self.x.height * width * sum(kind.itemsize for kind in types)
+        need = f"{self.x.height:,} × {width:,} results need {size / 1e9:,.1f} GB"
         if size > (memory := psutil.virtual_memory().total):
-            raise InputError(
-                f"{self.x.height:,} × {width:,} results need {size / 1e9:,.1f} GB, "
-                f"and this machine has {memory / 1e9:,.1f} GB; {advice}"
-            )
-        return [np.empty((self.x.height, width), kind) for kind in types]
+            raise InputError(f"{need}, and this machine has {memory / 1e9:,.1f} GB; {advice}")
+        try:
+            return [np.empty((self.x.height, width), kind) for kind in types]
+        except MemoryError as error:  # under a cap such as `ulimit -v`
+            raise InputError(f"{need}, more than this process may use; {advice}") from error

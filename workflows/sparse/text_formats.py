@@ -151,6 +151,8 @@ def parse_svmlight(text: bytes, name: str) -> Any:
         True,
         key=lambda last: isinstance(load(b"\n".join(lines[: last + 1])), Exception),
     )
+    if isinstance(matrix, OverflowError):
+        raise InputError(f"{name}, line {bad + 1}: an index is beyond svmlight's limit of 2^31 - 1")
     raise InputError(
         f"{name}, line {bad + 1}: not svmlight: {_shown(lines[bad])} ({str(matrix)[:100]})"
     )

@@ -8,6 +8,7 @@ import scipy.sparse
 from pairmill.kernels.sparse.metrics import METRICS
 from pairmill.pipeline.errors import InputError, check_choice
 from pairmill.workflows.sparse.matrices import array_on_card
+from pairmill.workflows.sparse.metric_names import own_name
 from pairmill.workflows.sparse.request import Request, check_count
 
 try:
@@ -46,9 +47,9 @@ class KNeighborsTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, B
 
     def fit(self, X: Any, y: Any = None) -> "KNeighborsTransformer":
         check_choice("mode", self.mode, ("distance", "connectivity"))
-        check_choice("metric", self.metric, METRICS)
+        metric = METRICS[own_name(self.metric)]
         check_count("n_neighbors", self.n_neighbors)
-        if self.mode == "distance" and METRICS[self.metric].largest_first:
+        if self.mode == "distance" and metric.largest_first:
             raise InputError(f"{self.metric} is not a distance; use mode='connectivity'")
         self._fitted = self._validate(X, reset=True)
         self.n_samples_fit_ = self._n_features_out = self._fitted.shape[0]
