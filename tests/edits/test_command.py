@@ -93,3 +93,8 @@ def test_the_example(capsys):
         str(Path(__file__).parents[2] / "examples/ctc_error_rate.py"), run_name="__main__"
     )
     assert capsys.readouterr().out == "CER 10.0%\nWER 40.0%\n"
+
+
+def test_a_json_file_holds_json(command, files, tmp_path):
+    command("wer", *files(REFERENCE, HYPOTHESIS), "-o", tmp_path / "wer.json")
+    assert json.loads((tmp_path / "wer.json").read_text())["errors"] == 4

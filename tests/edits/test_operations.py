@@ -282,3 +282,14 @@ def test_tensors_stay_on_the_callers_stream():
     assert edits.operations(reference[3:], hypothesis[3:], separator=1)[0].tolist() == [0, 0, 1, 1]
     on_host = edits.operations(reference.cpu(), hypothesis.cpu(), device="gpu")
     assert torch.equal(on_host, counts.cpu())
+
+
+def test_clean_up_on_either_device_leaves_the_result_beside_the_input(xp, device):
+    given = xp.asarray([[1, 5, 5, 0, 1]])
+    for asked in {"cpu", device}:
+        for array in (given, np.array(given.tolist())):
+            tokens, lengths = edits.collapse_repeated(array, device=asked)
+            tokens, lengths = edits.remove_blank(tokens, lengths, blank=0, device=asked)
+            tokens, lengths = edits.strip_separator(tokens, lengths, separator=1, device=asked)
+            assert type(tokens) is type(lengths) is type(array)
+            assert (tokens.tolist(), lengths.tolist()) == ([[5, 0, 0, 0, 0]], [1])

@@ -24,6 +24,7 @@ def spelled(template):
 SPELLINGS = {
     "kaldi": spelled("{id} {text}"),
     "spacious": "\n# decoded today\n" + spelled("  {id}   {text} \n"),
+    "headed": "utt_id Text\n" + spelled("{id} {text}"),
     "no last newline": spelled("{id} {text}").strip(),
     "joined": spelled("\ufeff{id} {text}"),
     "tsv": spelled("{id}\t{text}"),
@@ -59,6 +60,10 @@ def test_encodings_and_line_ends(files, encoding, newline):
         ("u1 so (laughter)\nu2 no (cough)\n", "u1 so\nu2 no (cough)\n", (0, 1, 0, 4, 2)),
         ("第1句\n第2句\n", "第1句\n第3句\n", (0, 0, 1, 2, 2)),
         ("well, yes\nno, then\n", "well, yes\nno then\n", (0, 0, 1, 4, 2)),
+        ("spk-a a b\nspk-b c\n", "spk-a a\nspk-b c\n", (0, 1, 0, 3, 2)),
+        ("uttA a b\nuttB c\n", "uttA a\nuttB c\n", (0, 1, 0, 3, 2)),
+        ("well-known a\nutter b\n", "well-known\nutter b\n", (0, 1, 0, 4, 2)),
+        ("said text\n", "said\n", (0, 1, 0, 2, 1)),
         ("alice a b\nbob c\n", "bob c\nalice a\n", (0, 1, 0, 3, 2)),
         ("my café.wav\ta b\n", "my cafe\u0301.wav\ta\n", (0, 1, 0, 2, 1)),
         ("u1 a\tb\u2028c\x85d\n", "u1 a b c d\n", (0, 0, 0, 4, 1)),
@@ -102,6 +107,8 @@ def test_one_file_with_both_sides(files):
     assert result.table["id"].tolist() == ["a.wav", "a.wav@5"]
     assert summary(result) == (0, 2, 0, 4, 2)
     assert summary(edits.wer(*files('id,hyp,ref\nu,a,"a, b"\n'))) == (0, 1, 1, 2, 1)
+    without_ids = edits.wer(*files("Hypothesis\tReference\na\ta b\n\tc\n")).table
+    assert without_ids[["id", "deletions"]].to_numpy().tolist() == [["2", 1], ["3", 1]]
 
 
 def test_missing_hypotheses_can_be_scored_as_empty(files):
@@ -110,6 +117,15 @@ def test_missing_hypotheses_can_be_scored_as_empty(files):
     assert edits.wer(*files(REFERENCE, ""), missing="empty").deletions == 7
     with pytest.raises(InputError, match=r"missing from .*ref.txt: u9"):
         edits.wer(*files(REFERENCE, "u9 yes\n"), missing="empty")
+
+
+def test_plain_lines_past_the_last_hypothesis_can_be_scored_as_empty(files):
+    result = edits.wer(*files("a b\nc d\ne\n\n", "a b\n"), missing="empty")
+    assert (*summary(result), result.missing_hypotheses) == (0, 3, 0, 5, 3, 2)
+    assert edits.wer(*files("a b\n", ""), missing="empty").deletions == 2
+    assert edits.oracle(["a", "b c"], [["x", "a"]], missing="empty").errors == 2
+    with pytest.raises(InputError, match="without a partner: 2"):
+        edits.wer(*files("a\n", "a\nb\n"), missing="empty")
 
 
 @pytest.mark.parametrize(

@@ -242,3 +242,19 @@ def test_a_cluster_and_a_run_directory_change_nothing(client, tile_seconds, tmp_
         for _ in ("first", "resumed"):
             found = call(device="cpu", client=client, run_dir=tmp_path / name)
             np.testing.assert_array_equal(found, alone[name])
+
+
+@pytest.mark.parametrize(("id", "text"), [("ID", "text"), ("Utt ID", "Transcript")])
+def test_a_tables_columns_are_found_as_in_a_file(id, text):
+    reference = pd.DataFrame({id: ["u", "v"], text: ["a b", "c"]})
+    hypothesis = pd.DataFrame({text: ["c", "a"], id: ["v", "u"]})
+    assert edits.wer(reference, hypothesis).errors == 1
+    assert edits.wer(reference.set_index(id), hypothesis.set_index(id)).errors == 1
+    both = pd.DataFrame({"audio": [{"rate": 8000}], "hyp": ["a"], "ref": ["a b"]})
+    assert edits.wer(both, both).deletions == 1
+
+
+def test_columns_indexed_in_two_orders_get_a_warning():
+    column = pd.Series({"u": "a", "v": "b"})
+    with pytest.warns(UserWarning, match="pair by position"):
+        assert edits.wer(column, column[::-1]).errors == 2

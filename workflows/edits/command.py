@@ -30,7 +30,7 @@ def _choice(name: str, choices: Any, help: str) -> Any:
 @_choice("--format", Format, "kaldi is `id text`, and covers TSV and CSV too.")
 @click.option("--lowercase", is_flag=True, help="Lower-case both sides first.")
 @click.option("--remove-punctuation", is_flag=True, help="Delete Unicode punctuation first.")
-@_choice("--missing", Missing, "empty scores an id without a hypothesis as all deletions.")
+@_choice("--missing", Missing, "empty scores a missing hypothesis as all deletions.")
 @click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
 @click.option("--per-utterance", metavar="FILE", help="Write a table: .tsv, .csv or .parquet.")
 @click.option("--alignments", metavar="FILE", help="Write aligned transcripts, for reading.")
@@ -130,6 +130,7 @@ def wer(
             write_table([table], table.schema, path, header=True)
     if alignments:
         writers.write_alignments(scored, alignments)
+    as_json = as_json or str(output).lower().endswith(".json")
     with open_output(output) as file:
         file.write((summary.as_json() if as_json else summary.as_text()).encode())
 

@@ -6,14 +6,18 @@ be scored as words.
 """
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Literal
 
 from pairmill.pipeline.errors import warn
 
+Role = Literal["reference", "hypothesis"]
+
 TRN_LINE = re.compile(r"(.*)\(([^()]+)\)\s*", re.DOTALL)
 _MARK_OF_AN_ID = re.compile(r"[0-9_]|\w[/\\]\w|\.(wav|flac|mp3|ogg|opus|m4a|sph)$", re.IGNORECASE)
+_LETTERED_ID = re.compile(r"[^-]+-.+|utt(?!er).+", re.IGNORECASE)  # spk-a, uttB
 _JSON_OBJECT = re.compile(r'\s*(\[\s*)?\{\s*("|$)')
 _DELIMITED = re.compile(r'"?([^\s",;]+)"?([,;])(?!\s)')
 _COMMENT = re.compile(r";;|#(\s|$)(?!.*\)\s*$)")  # a trn line may begin with the word "#"
@@ -30,6 +34,8 @@ ID_COLUMNS = (
 REFERENCE_COLUMNS = ("reference", "ref", "groundtruth")
 HYPOTHESIS_COLUMNS = ("hypothesis", "hyp", "prediction", "predtext")
 TEXT_COLUMNS = ("text", "transcript", "transcription", "sentence")
+_ANY_TEXT = (*TEXT_COLUMNS, *REFERENCE_COLUMNS, *HYPOTHESIS_COLUMNS)
+_SPACED_HEADER = re.compile(f"(?i) *({'|'.join(_UTTERANCE)})[_-]?id +({'|'.join(_ANY_TEXT)}) *")
 
 
 @dataclass(frozen=True)
@@ -48,9 +54,10 @@ class TextFile:
 
     @cached_property
     def records(self) -> list[tuple[int, str]]:
-        """The lines that are neither blank nor comments, with their numbers."""
+        """The lines that are not blank, comments or the header `id text`, with their numbers."""
         numbered = enumerate(self.lines, 1)
-        return [(n, line) for n, line in numbered if line.strip() and not _COMMENT.match(line)]
+        records = [(n, line) for n, line in numbered if line.strip() and not _COMMENT.match(line)]
+        return records[1:] if records and _SPACED_HEADER.fullmatch(records[0][1]) else records
 
     @cached_property
     def sample(self) -> list[str]:
@@ -62,11 +69,12 @@ class TextFile:
 
     @cached_property
     def header(self) -> Header | None:
-        texts = {*TEXT_COLUMNS, *REFERENCE_COLUMNS, *HYPOTHESIS_COLUMNS}
         for number, line in self.records[: TITLE_LINES + 1]:
             for delimiter in "\t,;|":
                 names = [column_key(name) for name in line.split(delimiter)]
-                if texts.intersection(names) and set(ID_COLUMNS).intersection(names):
+                has = set(names).intersection
+                has_both_sides = has(REFERENCE_COLUMNS) and has(HYPOTHESIS_COLUMNS)
+                if has_both_sides or (has(ID_COLUMNS) and has(_ANY_TEXT)):
                     return Header(number, delimiter, names)
         return None
 
@@ -99,6 +107,18 @@ def stray_first_line(file: TextFile) -> bool:
 
 def column_key(name: str) -> str:
     return re.sub(r"[\W_]", "", name).lower()
+
+
+def position_of(keys: Sequence[str], wanted: Iterable[str]) -> int | None:
+    """Where the earliest of the `wanted` names stands among a table's `column_key`s."""
+    return next((keys.index(name) for name in wanted if name in keys), None)
+
+
+def text_columns(role: Role) -> tuple[str, ...]:
+    """The names that this side's column may have, the likeliest first."""
+    if role == "reference":
+        return (*REFERENCE_COLUMNS, *TEXT_COLUMNS, *HYPOTHESIS_COLUMNS)
+    return (*HYPOTHESIS_COLUMNS, *TEXT_COLUMNS, *REFERENCE_COLUMNS)
 
 
 def _names_an_utterance(word: str) -> bool:
@@ -141,7 +161,8 @@ def _begins_with_ids(file: TextFile) -> bool:
     # In a script without spaces, the first word is the whole sentence.
     spaced = [len(line.split(None, 1)) > 1 for line in file.sample]
     marked = [_MARK_OF_AN_ID.search(word) for word in file.first_words]
-    return _mostly(marked) and any(spaced)
+    lettered = len(set(file.first_words)) > 1 and all(map(_LETTERED_ID.fullmatch, file.first_words))
+    return (_mostly(marked) or lettered) and any(spaced)
 
 
 def _share_keys(files: Sequence[TextFile]) -> bool:

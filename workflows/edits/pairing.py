@@ -1,13 +1,15 @@
 """Bringing transcripts from files or from Python objects into pairs."""
 
 import os
+import sys
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence, Set
+from collections.abc import Hashable, Iterable, Mapping, Sequence, Set
 from dataclasses import dataclass, replace
 from typing import Any
 
 from pairmill.pipeline.errors import InputError, first_few, warn
-from pairmill.workflows.edits.readers import Role, Transcripts, read_manifest, read_transcripts
+from pairmill.workflows.edits.formats import ID_COLUMNS, Role, column_key, position_of, text_columns
+from pairmill.workflows.edits.readers import Transcripts, read_manifest, read_transcripts
 from pairmill.workflows.edits.settings import Missing, Settings
 
 Texts = Any
@@ -34,6 +36,8 @@ def gather(reference: Texts, hypothesis: Texts | None, settings: Settings) -> li
     given: dict[Role, Texts] = {"reference": reference, "hypothesis": hypothesis}
     if all(isinstance(side, str) and os.path.isfile(side) for side in given.values()):  # noqa: PTH113
         warn("strings are scored as text; to read these two files, pass them as pathlib.Path")
+    if _indexed_in_two_orders(reference, hypothesis):
+        warn("columns pair by position; to pair these two by their indexes, pass each .to_dict()")
     paths = {role: side for role, side in given.items() if isinstance(side, os.PathLike)}
     sides = {role: from_object(role, side) for role, side in given.items() if role not in paths}
     if paths:
@@ -42,6 +46,13 @@ def gather(reference: Texts, hypothesis: Texts | None, settings: Settings) -> li
         read = read_transcripts(list(paths.values()), list(paths), format, keyed=keyed)
         sides.update(zip(paths, read, strict=True))
     return [sides["reference"], sides["hypothesis"]]
+
+
+def _indexed_in_two_orders(first: Any, second: Any) -> bool:
+    pandas = sys.modules.get("pandas")
+    if pandas is None or not all(isinstance(side, pandas.Series) for side in (first, second)):
+        return False
+    return not first.index.equals(second.index) and set(first.index) == set(second.index)
 
 
 def from_object(name: str, given: Texts) -> Transcripts:
@@ -66,13 +77,27 @@ def from_object(name: str, given: Texts) -> Transcripts:
 def _from_table(name: str, given: Any) -> Transcripts:
     import narwhals
 
+    if narwhals.dependencies.is_pandas_like_dataframe(given) and given.index.name not in given:
+        given = given.reset_index(drop=given.index.name is None)
     table = narwhals.from_native(given, eager_only=True, pass_through=True)
-    if not isinstance(table, narwhals.DataFrame) or "text" not in table.columns:
+    names = table.columns if isinstance(table, narwhals.DataFrame) else []
+    keys = [column_key(str(column)) for column in names]
+    texts_at = position_of(
+        keys, text_columns("hypothesis" if name == "hypothesis" else "reference")
+    )
+    if texts_at is None:
         raise InputError(f"{name} must be a table in memory with a column named 'text'")
-    ids = table["id"].to_list() if "id" in table.columns else None
+    # A data set's "audio" column may hold the sound itself.
+    plain = ["" if _holds_objects(table[:, at]) else key for at, key in enumerate(keys)]
+    ids_at = position_of(plain, ID_COLUMNS)
+    ids = None if ids_at is None else table[:, ids_at].to_list()
     if repeated := [id for id, count in Counter(ids or ()).items() if count > 1]:
         raise InputError(f"{name}: repeated ids: {first_few(repeated)}")
-    return Transcripts(name, table["text"].to_list(), ids)
+    return Transcripts(name, table[:, texts_at].to_list(), ids)
+
+
+def _holds_objects(column: Any) -> bool:
+    return not all(isinstance(cell, Hashable) for cell in column[:1].to_list())
 
 
 def labels(side: Transcripts) -> Sequence[Any]:
@@ -101,8 +126,12 @@ def pair(
     found = dict.fromkeys(filter(None, (reference.format, hypothesis.format)))
     format = ", ".join(found) or None
     if reference.ids is None and hypothesis.ids is None:
+        short = 0
+        if missing == "empty":
+            short = max(_lines_in_use(reference) - len(hypothesis.texts), 0)
+            hypothesis = replace(hypothesis, texts=[*hypothesis.texts, *[empty] * short])
         reference, hypothesis = _of_equal_length(reference, hypothesis)
-        return Paired(labels(reference), reference.texts, hypothesis.texts, 0, format)
+        return Paired(labels(reference), reference.texts, hypothesis.texts, short, format)
     if reference.ids is None or hypothesis.ids is None:
         keyed, plain = (hypothesis, reference) if reference.ids is None else (reference, hypothesis)
         raise InputError(f"{keyed.name} has ids, but {plain.name} has none")

@@ -7,17 +7,16 @@ import re
 import unicodedata
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Any
 
 from pairmill.pipeline.errors import InputError, first_few, warn
 from pairmill.workflows.edits import formats
-from pairmill.workflows.edits.formats import TextFile
+from pairmill.workflows.edits.formats import Role, TextFile
 from pairmill.workflows.edits.settings import MAX_FILE_BYTES, Format
 from pairmill.workflows.reading import STDIN, PathLike, name_of, read_text
 
 log = logging.getLogger("pairmill")
 
-Role = Literal["reference", "hypothesis"]
 Record = tuple[int, str, str]
 """A line's number, an id and a text."""
 
@@ -68,7 +67,10 @@ def read_manifest(path: PathLike, format: Format) -> list[Transcripts]:
     if not file.records:
         raise InputError(f"{file.name}: the file is empty")
     if chosen != "nemo" and not is_table:
-        raise InputError(f"{file.name} is not a NeMo manifest, so a file of hypotheses is needed")
+        raise InputError(
+            f"{file.name} is not a NeMo manifest or a table of reference and hypothesis, "
+            "so a file of hypotheses is needed"
+        )
     if format == "auto":
         log.info("format: %s", _describe([file], [chosen]))
     if is_table:
@@ -165,14 +167,12 @@ def _split_at_tabs(line: str) -> list[str]:
 
 
 def _table_records(file: TextFile, delimiter: str, role: Role) -> Iterator[Record]:
-    id_column, text_column, width, skipped = 0, 1, 2, 0
+    """In a table without ids, the line's number stands in."""
+    id_column: int | None = 0
+    text_column, width, skipped = 1, 2, 0
     if header := file.header:
-        own = formats.REFERENCE_COLUMNS if role == "reference" else formats.HYPOTHESIS_COLUMNS
-        other = formats.HYPOTHESIS_COLUMNS if role == "reference" else formats.REFERENCE_COLUMNS
-        id_column, text_column = (
-            next(header.names.index(name) for name in wanted if name in header.names)
-            for wanted in (formats.ID_COLUMNS, (*own, *formats.TEXT_COLUMNS, *other))
-        )
+        id_column = formats.position_of(header.names, formats.ID_COLUMNS)
+        text_column = formats.position_of(header.names, formats.text_columns(role)) or 0
         width, skipped = len(header.names), header.line
     for number, fields in _rows(file, delimiter, skipped):
         if not "".join(fields).strip() or (len(fields) == 1 and fields[0].startswith("# ")):
@@ -183,7 +183,7 @@ def _table_records(file: TextFile, delimiter: str, role: Role) -> Iterator[Recor
             )
             raise InputError(f"{file.name}, line {number}: {cause}")
         fields += [""] * width
-        yield number, fields[id_column], fields[text_column]
+        yield number, str(number) if id_column is None else fields[id_column], fields[text_column]
 
 
 def _rows(file: TextFile, delimiter: str, skipped: int) -> Iterator[tuple[int, list[str]]]:

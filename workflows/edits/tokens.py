@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 from contextlib import AbstractContextManager, nullcontext
-from typing import Any, NamedTuple, Unpack
+from typing import Any, Literal, NamedTuple, Unpack
 
 import numpy as np
 
@@ -10,14 +10,16 @@ from pairmill.kernels.edits.sequences import Markers, Rule, Spans, as_signed
 from pairmill.kernels.interop import as_cupy, card_of, is_on_card, is_tensor, like, on_card_of
 from pairmill.pipeline.errors import InputError, check_choice
 from pairmill.pipeline.options import RunOptions, check_options
+from pairmill.workflows.direct import local_workspace
 from pairmill.workflows.edits.counting import COSTS, count
-from pairmill.workflows.edits.job import sequences
+from pairmill.workflows.edits.job import COUNTING, sequences
 from pairmill.workflows.edits.settings import MAX_LENGTH, CostsName
 
 Array = Any
 """An array of NumPy, CuPy or PyTorch, or nested lists."""
 
 TokenSet = int | Iterable[int]
+Device = Literal["auto", "gpu", "cpu"]
 
 
 def operations(
@@ -72,31 +74,49 @@ def operations(
 
 
 def collapse_repeated(
-    tokens: Array, lengths: Array | None = None, *, padding: int = 0
+    tokens: Array, lengths: Array | None = None, *, padding: int = 0, device: Device = "auto"
 ) -> tuple[Array, Array]:
     """New tokens and int32 lengths, with one token for each run of equal ones."""
-    return _compacted(tokens, lengths, Rule.REPEATS, [], padding)
+    return _compacted(tokens, lengths, Rule.REPEATS, [], padding, device)
 
 
 def remove_blank(
-    tokens: Array, lengths: Array | None = None, *, blank: TokenSet, padding: int = 0
+    tokens: Array,
+    lengths: Array | None = None,
+    *,
+    blank: TokenSet,
+    padding: int = 0,
+    device: Device = "auto",
 ) -> tuple[Array, Array]:
     """New tokens and int32 lengths, without the `blank` tokens."""
-    return _compacted(tokens, lengths, Rule.BLANKS, _token_list("blank", blank), padding)
+    return _compacted(tokens, lengths, Rule.BLANKS, _token_list("blank", blank), padding, device)
 
 
 def strip_separator(
-    tokens: Array, lengths: Array | None = None, *, separator: TokenSet, padding: int = 0
+    tokens: Array,
+    lengths: Array | None = None,
+    *,
+    separator: TokenSet,
+    padding: int = 0,
+    device: Device = "auto",
 ) -> tuple[Array, Array]:
     """New tokens and int32 lengths, with no separator at either end and the first of each run."""
     marked = _token_list("separator", separator)
-    return _compacted(tokens, lengths, Rule.SPARE_SEPARATORS, marked, padding)
+    return _compacted(tokens, lengths, Rule.SPARE_SEPARATORS, marked, padding, device)
 
 
 def _compacted(
-    tokens: Array, lengths: Array | None, rule: Rule, marked: list[int], padding: int
+    tokens: Array,
+    lengths: Array | None,
+    rule: Rule,
+    marked: list[int],
+    padding: int,
+    device: Device,
 ) -> tuple[Array, Array]:
-    card = is_on_card(tokens)
+    """The work is done where the tokens live, unless `device` says otherwise."""
+    card = home_is_card = is_on_card(tokens)
+    if device != "auto":
+        card = local_workspace({"device": device}, COUNTING).device == "gpu"
     if card:
         from pairmill.kernels.edits.on_card import compact
     else:
@@ -111,9 +131,11 @@ def _compacted(
         marked_tokens, width = _as_tokens(marked, array.dtype), array.shape[1]
         kept = compact(batch.spans, rule, marked_tokens, width, filler[0])
         values = kept.values.reshape(array.shape).view(array.dtype)
-        result = like(values, tokens), like(kept.lengths, tokens)
+        values, kept_lengths = (
+            like(_moved(each, to_card=home_is_card), tokens) for each in (values, kept.lengths)
+        )
         _confirm(batch)
-        return result
+        return values, kept_lengths
 
 
 def _place_of(leader: Array, *others: Array) -> AbstractContextManager[None]:
@@ -139,7 +161,11 @@ def _integers(name: str, given: Array, card: bool) -> Array:
         array = np.zeros(array.shape, np.int64)  # an empty list has no type of its own
     if not array.dtype.isnative:
         array = array.astype(array.dtype.newbyteorder("="))
-    if card:
+    return _moved(array, to_card=card)
+
+
+def _moved(array: Array, *, to_card: bool) -> Array:
+    if to_card:
         return as_cupy(array)
     return array if isinstance(array, np.ndarray) else array.get()
 
