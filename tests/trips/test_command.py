@@ -135,3 +135,8 @@ def test_the_population_example_finds_the_best(client, folder):
     printed = run_example("trips_population.py", *arguments, cwd=folder)
     scores = [weariness(STOPS, tour) for tour in np.load(folder / "tours.npy")]
     assert printed.startswith(f"tour {np.argmin(scores)}:")
+
+
+def test_a_json_file_holds_json(command, folder):
+    command("trips", "stops.csv", "apart.csv", "-o", "ranks.json", cwd=folder)
+    assert [row["trips"] for row in json.loads((folder / "ranks.json").read_text())] == [6]

@@ -4,6 +4,7 @@ import sys
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -230,3 +231,11 @@ def test_arrays_on_the_card_stay_there(library):
         assert found.tolist() == wanted.tolist()
     assert PROBLEM.score(card[1]) == expected[1]
     assert PROBLEM.check(card[1]) == PROBLEM.check(host[1])
+
+
+def test_tours_from_a_generator_or_a_column():
+    stops, tours = random_stops(3), [[1, 2, 0, 3], [3], []]
+    problem, expected = trips.Problem(stops), [weariness(stops, tour) for tour in tours]
+    for batch in (iter(tours), pd.Series(tours, index=[7, 8, 9]), pa.table({"t": tours})["t"]):
+        assert problem.score(batch, device="cpu") == pytest.approx(expected, rel=1e-12)
+    assert problem.score(reversed([3]), device="cpu") == pytest.approx(expected[1], rel=1e-12)

@@ -32,6 +32,9 @@ SAVED = {
     "title": ('sep=;\nStops, by "latitude\n;;;\n' + EUROPEAN).encode(),
     "blank rows": CLEAN.replace("\n", "\n\n,,,\n").encode(),
     "spaces": CLEAN.replace(",", " , ").replace("\n", " \n  \n").encode(),
+    "aligned by spaces": (
+        "The id, lat, lon and weight of gifts\n " + CLEAN.replace(",", "   ").replace("\n", " \n ")
+    ).encode(),
     "trailing commas": CLEAN.replace("\n", ",\n").replace("t,\n", "t\n").encode(),
     "spelled numbers": CLEAN.replace("7,", "7.0,")
     .replace("-", "−")

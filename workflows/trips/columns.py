@@ -8,6 +8,7 @@ import unicodedata
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import reduce
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
@@ -172,6 +173,11 @@ def _find_header(lines: list[str], wanted: Synonyms, name: str) -> tuple[int, st
                 nearest, best_fit = (number, delimiter, names), fit
     if nearest is None:
         raise InputError(f"{name} is empty")
+    # Spaces come last, and only above a row as wide, since a title may use the columns' names.
+    rows = [(n, line.split()) for n, line in enumerate(lines[:MOST_TITLE_LINES], 1) if line.strip()]
+    for (number, names), (_, below) in pairwise(rows):
+        if len(names) == len(below) and len(match_columns(names, wanted)) == len(wanted):
+            return number, " ", names
     return nearest
 
 
@@ -181,7 +187,7 @@ Fields = tuple[list[pa.ChunkedArray], np.ndarray]
 
 def _split_regular(body: str, delimiter: str, width: int) -> Fields | None:
     """Arrow is ten times as fast as `csv`, but takes no short rows and passes open quotes."""
-    if '"' in body:
+    if '"' in body or delimiter == " ":  # to Arrow, each space ends a field
         return None
     names = [str(position) for position in range(width)]
     try:

@@ -68,6 +68,7 @@ def trips(
     infeasible = [row for row in rows if not row["feasible"]]
     for row in infeasible:
         log.warning("%s is infeasible: %s", row["file"], row["faults"])
+    as_json = as_json or str(output).lower().endswith(".json")
     (_write_json if as_json else _write_ranking)(table, output)
     if infeasible:
         raise click.exceptions.Exit(INFEASIBLE)

@@ -1,10 +1,12 @@
 """The forms in which tours arrive, as one: ids in rows, or ids and offsets."""
 
 import os
+from collections.abc import Iterator
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from typing import Any, NoReturn
 
+import narwhals as nw
 import numpy as np
 
 from pairmill.kernels.interop import as_cupy, is_on_card, is_tensor, on_card_of
@@ -65,6 +67,11 @@ def _is_ragged(tours: Any) -> bool:
     return len(tours) > 0 and (isinstance(tours[0], list | tuple | range) or _ndim(tours[0]) > 0)
 
 
+def _is_column(tours: Any) -> bool:
+    """A host table's column, whose cells may be whole tours."""
+    return nw.dependencies.is_into_series(tours) and not nw.dependencies.is_cudf_series(tours)
+
+
 def _ndim(value: Any) -> int:
     return getattr(value, "ndim", 0)
 
@@ -105,6 +112,10 @@ def as_integers(values: Any, name: str) -> Any:
 
 def as_batch(tours: Any, offsets: Any, model: Model | None) -> Batch:
     source = name_of(tours) if _is_path(tours) else ""
+    if isinstance(tours, Iterator):
+        tours = list(tours)
+    elif _is_column(tours):
+        tours = nw.from_native(tours, series_only=True).to_numpy()
     if offsets is None and _is_ragged(tours):
         return _join(tours)
     if _is_submission(tours):
