@@ -161,7 +161,7 @@ def open_run_dir(job: Job, path: Path, *, in_subfolder: bool = False) -> Iterato
     wanted: dict[str, Any] = {"format": FORMAT, "pairmill": pairmill.__version__}
     wanted |= {"job": job.name, "unit": job.unit} | fingerprint(job)
     if in_subfolder:
-        path /= f"{job.name}-{digest(json.dumps(wanted))[:12]}"
+        path /= f"{job.name}-{digest(json.dumps([wanted['parameters'], wanted['inputs']]))[:12]}"
     try:
         path.mkdir(parents=True, exist_ok=True)
         held = lock(path / LOCK)
@@ -234,9 +234,8 @@ def _reconcile(path: Path, wanted: dict[str, Any]) -> dict[str, Any]:
 
 
 def _differences(found: dict[str, Any], wanted: dict[str, Any]) -> list[str]:
-    for name, label in (("job", "the job"), ("pairmill", "pairmill's version")):
-        if found[name] != wanted[name]:
-            return [f"{label} was {found[name]} and is now {wanted[name]}"]
+    if found["job"] != wanted["job"]:
+        return [f"the job was {found['job']} and is now {wanted['job']}"]
 
     def changed(part: str) -> list[tuple[str, str, str]]:
         old, new = found[part], wanted[part]

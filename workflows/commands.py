@@ -5,13 +5,13 @@
 
 import functools
 import logging
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import click
 
 from pairmill.pipeline.options import DEVICES, ClusterRequest, RunOptions, check_options
-from pairmill.workflows.writing import check_writable
+from pairmill.workflows.writing import check_outputs
 
 _OPTIONS = [
     click.option("-o", "--output", metavar="FILE", help="Write here instead of to stdout."),
@@ -41,6 +41,14 @@ def stacked(options: list[Any]) -> Callable[[Callable[..., Any]], Callable[..., 
     return lambda command: functools.reduce(lambda f, add: add(f), reversed(options), command)
 
 
+def _arguments(values: dict[str, Any]) -> Iterator[Any]:
+    """The running command's positional arguments, which are its input files."""
+    for parameter in click.get_current_context().command.params:
+        if isinstance(parameter, click.Argument):
+            value = values[parameter.name or ""]
+            yield from value if isinstance(value, tuple) else [value]
+
+
 def job_options(command: Callable[..., Any]) -> Callable[..., Any]:
     """Add the shared options. The command receives them as `output` and `options`."""
 
@@ -65,8 +73,7 @@ def job_options(command: Callable[..., Any]) -> Callable[..., Any]:
             quiet=quiet,
         )
         check_options(options)
-        if output is not None:
-            check_writable(output)
+        check_outputs([output], _arguments(own))
         return command(output=output, options=options, **own)
 
     return stacked(_OPTIONS)(with_options)

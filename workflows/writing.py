@@ -4,7 +4,7 @@ import os
 import shutil
 import sys
 import uuid
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import IO
@@ -37,6 +37,19 @@ def check_writable(path: PathLike) -> None:
         except OSError as error:
             cause = error.strerror or str(error)
     raise InputError(f"cannot write {os.fspath(path)}: {cause}")
+
+
+def check_outputs(outputs: Iterable[PathLike | None], inputs: Iterable[PathLike | None]) -> None:
+    """As `check_writable`, and refuse an output that would replace an input or another output."""
+    taken = {Path(name).resolve() for name in inputs if name}
+    for name in outputs:
+        if name is None or os.fspath(name) == STDOUT:
+            continue
+        check_writable(name)
+        if (path := Path(name).resolve()) in taken:
+            raise InputError(f"cannot write {name}: this command already reads or writes it")
+        if not _is_stream(path):
+            taken.add(path)
 
 
 def _is_stream(path: Path) -> bool:

@@ -172,7 +172,6 @@ def test_another_job_is_refused_and_overwrites_nothing(computed, folder, change,
     [
         (lambda manifest: {"format": 2}, "has format 2, and this pairmill reads format 1"),
         (lambda manifest: manifest | {"job": "knn"}, "the job was knn and is now nearest"),
-        (lambda manifest: manifest | {"pairmill": "0.0.1"}, "version was 0.0.1"),
         (lambda manifest: manifest | {"plan": None}, "manifest.json is damaged"),
         (lambda manifest: [1], "manifest.json is damaged"),
     ],
@@ -265,3 +264,11 @@ def test_an_inputs_digest_covers_its_values_but_not_its_strides():
     square = np.arange(16).reshape(4, 4)
     assert digest(square[::2]) == digest(square[::2].copy())
     assert len({digest(square), digest(square.T), digest(square.reshape(2, 8))}) == 3
+
+
+def test_a_later_version_resumes(computed, monkeypatch, caplog):
+    computed()
+    monkeypatch.setattr("pairmill.__version__", "99.0")
+    with caplog.at_level("INFO", "pairmill"):
+        computed()
+    assert "resuming from" in caplog.text

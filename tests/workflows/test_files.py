@@ -72,3 +72,12 @@ def test_binary_data_is_not_text(tmp_path):
     (tmp_path / "data").write_bytes(b"one\ntwo\0")
     with pytest.raises(InputError, match="data, line 2: binary"):
         read_text(tmp_path / "data")
+
+
+@pytest.mark.parametrize("line", ["search x", "knn x -k 1", "wer y x", "trips y y x", "argmax x"])
+def test_no_command_overwrites_its_input(command, tmp_path, line):
+    for name in "xy":
+        (tmp_path / name).write_text("precious")
+    done = command(*line.split(), "-o", tmp_path / "x", cwd=tmp_path, status=2)
+    assert "already reads" in done.stderr
+    assert (tmp_path / "x").read_text() == "precious"

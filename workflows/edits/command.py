@@ -6,11 +6,10 @@ from typing import Any, get_args
 
 import click
 
-from pairmill.pipeline.errors import InputError
 from pairmill.pipeline.options import RunOptions
 from pairmill.workflows.commands import job_options
 from pairmill.workflows.edits.settings import MAX_SAMPLES, CostsName, Format, Missing, Settings
-from pairmill.workflows.writing import STDOUT, check_writable, open_output
+from pairmill.workflows.writing import check_outputs, open_output
 
 _FILE = click.Path(allow_dash=True, readable=False, path_type=Path)
 
@@ -89,7 +88,7 @@ def wer(
     """
     if scores and nbest != "mbr":
         raise click.UsageError("--scores needs --nbest mbr")
-    _check_outputs(
+    check_outputs(
         [per_utterance, alignments, confusions, output], [reference, hypothesis, compare, scores]
     )
 
@@ -133,18 +132,6 @@ def wer(
     as_json = as_json or str(output).lower().endswith(".json")
     with open_output(output) as file:
         file.write((summary.as_json() if as_json else summary.as_text()).encode())
-
-
-def _check_outputs(outputs: list[str | None], inputs: list[Path | None]) -> None:
-    taken = {path.resolve() for path in inputs if path and path.is_file()}
-    for name in outputs:
-        if name is None or name == STDOUT:
-            continue
-        check_writable(name)
-        if (path := Path(name).resolve()) in taken:
-            raise InputError(f"cannot write {name}: this command already reads or writes it")
-        if path.is_file() or not path.exists():
-            taken.add(path)
 
 
 def _beside(options: RunOptions, name: str) -> RunOptions:
