@@ -6,13 +6,14 @@
 // starts afresh, so the wavefront drains only between the runs of targets that warps claim.
 //
 // The halves carry two tapes, or with SKEWED, one: then the high half continues the low half's
-// rows, a column behind it. That costs one more add, and fills the warp with a single query. A short
-// one takes only LANES lanes, and each such group streams targets of its own.
+// rows, a column behind it. That costs one more add, and fills the warp with a single query. A
+// short one takes only LANES lanes, and each such group streams targets of its own.
 //
 // A launch does one stripe of each band (blockIdx.x). With BORDERS, a stripe's last row waits in
 // global memory for the next launch. Only scores are found, so there are no ties to break.
 //
-// Defines: SKEWED, LANES (32 unless SKEWED without BORDERS), BORDERS, THREADS, and those of packed.cuh.
+// Defines: SKEWED, LANES (32 unless SKEWED without BORDERS), BORDERS, THREADS, and those of
+// packed.cuh.
 
 #include "model.cuh"
 #include "packed.cuh"

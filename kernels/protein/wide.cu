@@ -59,7 +59,7 @@ struct Pair {
 };
 
 // Sweeps the first `columns` columns of a stripe. `above` is the previous stripe's (H, F).
-// Without NOTES, returns this lane's best end cell, and writes the stripe's own last row to `below`.
+// Without NOTES, returns this lane's best end cell, and writes the stripe's last row to `below`.
 template <bool NOTES, typename Entry>
 __device__ Cell sweep(const Pair<Entry>& pair, int stripe, int columns, const int2* above,
                       int2* below, unsigned* notes, LaneScores (*profile)[WARP]) {
@@ -209,9 +209,8 @@ __device__ void align_pair(const Pair<Entry>& pair, char* scratch, int* fields, 
   while (TRACES && MODE == GLOBAL && walk.i + walk.j > 0)
     walk.take(walk.i > 0 ? QUERY_ONLY : TARGET_ONLY);
 
-  const int found[] = {end.score,   end.i,           end.j,          walk.i,
-                       walk.j,      walk.length,     walk.identities, walk.positives,
-                       walk.gap_openings, walk.gaps};
+  const int found[] = {end.score, end.i, end.j, walk.i, walk.j, walk.length,
+                       walk.identities, walk.positives, walk.gap_openings, walk.gaps};
 #pragma unroll
   for (int field = 0; field < FIELDS; ++field) fields[field] = found[field];
 }
@@ -232,9 +231,8 @@ __global__ void __launch_bounds__(WARP)
     if (p >= count) return;
     const Span query = queries[query_of ? query_of[p] : p / grid_width];
     const Span target = targets[target_of[query_of ? p : p % grid_width]];
-    const Pair<Entry> pair = {table,       by_position != 0, query_codes,   target_codes + target.start,
-                              query.start, query.length,     target.length, open,
-                              extend};
+    const Pair<Entry> pair = {table, by_position != 0, query_codes, target_codes + target.start,
+                              query.start, query.length, target.length, open, extend};
     align_pair(pair, scratch + blockIdx.x * scratch_bytes, fields + (long long)p * FIELDS,
                DETAIL == PATH ? paths + path_ends[p] : nullptr, profile);
   }

@@ -113,15 +113,10 @@ class Scores(Comparison):
         return self._grid(tile_cost, workspace, math.inf)
 
     def compute(self, tile: Tile, workspace: Workspace) -> Result:
-        sides = (
-            self._load_queries(tile.rows, workspace),
-            self._load_targets(tile.columns, workspace),
-        )
-        return {
-            "scores": back_end("protein", workspace.device).all_scores(
-                *sides, self.scoring, workspace.scratch_bytes
-            )
-        }
+        queries = self._load_queries(tile.rows, workspace)
+        targets = self._load_targets(tile.columns, workspace)
+        score = back_end("protein", workspace.device).all_scores
+        return {"scores": score(queries, targets, self.scoring, workspace.scratch_bytes)}
 
 
 @dataclass(frozen=True)
@@ -154,11 +149,9 @@ class Search(Comparison):
             return min(self.top, count)
         by_chance = self.e_value or math.inf
         if self.statistics and self.min_score is not None and self.min_score > 0:
-            typical = np.array(1000)
+            typical = np.array(self.statistics.database_size / max(count, 1))
             expected = self.statistics.e_values(np.array(self.min_score), typical, typical)
-            by_chance = min(
-                by_chance, float(expected) * count * 1000 / self.statistics.database_size
-            )
+            by_chance = min(by_chance, float(expected))
         return min(count, by_chance + min(count * HOMOLOGUE_SHARE, MOST_HOMOLOGUES))
 
     def compute(self, tile: Tile, workspace: Workspace) -> Result:
@@ -202,10 +195,8 @@ class Search(Comparison):
 
     def finish(self, tile: Tile, merged: Result, workspace: Workspace) -> Result:
         """Align the hits. Only their targets are loaded, as the others may not fit."""
-        kernels, queries = (
-            back_end("protein", workspace.device),
-            self._load_queries(tile.rows, workspace),
-        )
+        kernels = back_end("protein", workspace.device)
+        queries = self._load_queries(tile.rows, workspace)
         query, target = merged["query"], merged["target"]
         sizes = self.queries["lengths"][query] + 2 * self.targets["lengths"][target]
         half = workspace.scratch_bytes // 2
@@ -214,9 +205,8 @@ class Search(Comparison):
             distinct, which = np.unique(target[run.start : run.stop], return_inverse=True)
             targets = kernels.load_plain(_residues(self.targets).take(distinct))
             pairs = (query[run.start : run.stop] - tile.rows.start, which)
-            parts.append(
-                _as_result(kernels.align(queries, targets, pairs, self.scoring, self.detail, half))
-            )
+            found = kernels.align(queries, targets, pairs, self.scoring, self.detail, half)
+            parts.append(_as_result(found))
         return merged | {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
 
 
@@ -242,10 +232,9 @@ class Pairs(Comparison):
         def size(m: Any, n: Any, pairs: int) -> Any:
             return m * per_residue + n + pairs * 2 * BYTES_PER_SEQUENCE
 
+        # The general way gives the same, but takes as long as a job this small.
         if count and cost <= tile_cost and size(queries[-1], targets[-1], count) <= room:
-            return [
-                Tile(range(count), range(1), cost)
-            ]  # as below, but that takes as long as the job
+            return [Tile(range(count), range(1), cost)]
         m, n = self.queries["lengths"], self.targets["lengths"]
         cells, shares = offsets_of(m * n), np.maximum(m * n / tile_cost, size(m, n, 1) / room)
         rows = split_weighted(np.concatenate([[0], np.cumsum(shares)]), 1)

@@ -68,15 +68,15 @@ class Request:
 
     def scores(self, options: RunOptions) -> np.ndarray:
         matrix = np.empty((len(self.queries), len(self.targets)), np.int32)
-        for tile, result in run(
-            Scores(self.queries.data, self.targets.data, self.scoring), options
-        ):
+        job = Scores(self.queries.data, self.targets.data, self.scoring)
+        for tile, result in run(job, options):
             rows, columns = tile.rows, tile.columns
             matrix[rows.start : rows.stop, columns.start : columns.stop] = result["scores"]
         return matrix
 
     def search(self, filters: Filters, columns: dict[str, Column], options: RunOptions) -> Tables:
         statistics = self._statistics(columns, required=filters.evalue is not None)
+        for_filters = Detail.COUNTS if filters.need_alignments else Detail.SCORE
         job = Search(
             self.queries.data,
             self.targets.data,
@@ -86,9 +86,7 @@ class Request:
             e_value=None if filters.evalue is None else float(filters.evalue),
             statistics=statistics,
             skip_self=self.all_against_all,
-            detail=max(
-                _detail(columns), Detail.COUNTS if filters.need_alignments else Detail.SCORE
-            ),
+            detail=max(_detail(columns), for_filters),
         )
         results = (result for _, result in run(job, options))
         return self._tables(results, columns, statistics, filters)
