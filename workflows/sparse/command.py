@@ -7,9 +7,10 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from pairmill.kernels.sparse.metrics import METRICS
 from pairmill.pipeline.options import RunOptions
 from pairmill.workflows.commands import job_options
-from pairmill.workflows.sparse.metric_names import METRIC_NAMES
+from pairmill.workflows.sparse.metric_names import ALIASES
 from pairmill.workflows.writing import STDOUT
 
 if TYPE_CHECKING:
@@ -32,7 +33,7 @@ def matrix_options(command: Callable[..., Any]) -> Callable[..., Any]:
         ),
         click.option(
             "--metric",
-            type=click.Choice(METRIC_NAMES, case_sensitive=False),
+            type=click.Choice([*METRICS, *ALIASES], case_sensitive=False),
             default="euclidean",
             show_default=True,
         ),

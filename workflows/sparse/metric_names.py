@@ -4,10 +4,9 @@ from pairmill.kernels.sparse.metrics import METRICS
 from pairmill.pipeline.errors import check_choice
 
 ALIASES = {"l2": "euclidean", "l1": "manhattan", "cityblock": "manhattan"}  # scikit-learn's
-METRIC_NAMES = [*METRICS, *ALIASES]
 
 
 def own_name(metric: str) -> str:
     """The metric's key in `METRICS`."""
-    check_choice("metric", metric, METRIC_NAMES)
+    check_choice("metric", metric, [*METRICS, *ALIASES])
     return ALIASES.get(metric, metric)
