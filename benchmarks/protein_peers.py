@@ -56,7 +56,7 @@ def measure(device: str) -> Iterator[Measurement]:
     commands = {
         "blastp": "makeblastdb -in t -dbtype prot && blastp -query q -db t -outfmt 6 -out hits"
         f" -max_target_seqs 10 -max_hsps 1 -comp_based_stats 0 -num_threads {cores}",
-        "diamond": "diamond makedb --in t -d t && diamond blastp -q q -d t -o hits -k 10 -e 10"
+        "diamond": "diamond makedb --in t -d db && diamond blastp -q q -d db -o hits -k 10 -e 10"
         f" --ultra-sensitive --threads {cores}",
     }
     with tempfile.TemporaryDirectory() as folder:
