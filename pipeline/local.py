@@ -1,5 +1,6 @@
 """Clusters on this machine: one worker process for each card, or a few that share the cores."""
 
+import asyncio
 import logging
 import os
 import signal
@@ -11,7 +12,7 @@ from multiprocessing import resource_tracker
 from pathlib import Path
 from typing import Any
 
-from distributed import LocalCluster, Nanny
+from distributed import LocalCluster, Nanny, Status
 
 from pairmill.pipeline.devices import count_cards
 from pairmill.pipeline.errors import InputError
@@ -32,7 +33,13 @@ class QuietNanny(Nanny):
 
     async def kill(self, timeout: float = CLOSING_SECONDS, reason: str = "nanny-kill") -> None:
         with suppress(TimeoutError):  # it has had its SIGKILL, but a busy machine is slow to act
-            await super().kill(min(timeout, CLOSING_SECONDS), reason)
+            if self.process is not None and self.process.status == Status.starting:
+                # Dask would wait for the start to end. It never does if the worker before this
+                # one died while starting: that one's watcher swallows this one's greeting.
+                await self.process.process.kill()
+                await asyncio.wait_for(self.process.stopped.wait(), CLOSING_SECONDS)
+            else:
+                await super().kill(min(timeout, CLOSING_SECONDS), reason)
 
 
 _specs: list[ModuleSpec | None] = []  # a stack, since nannies start side by side

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import psutil
 import pytest
-from distributed import Client, LocalCluster, Security
+from distributed import Client, LocalCluster, Security, Status
 from distributed.comm import connect
 
 import pairmill
@@ -248,3 +248,13 @@ def test_a_worker_is_restarted_after_a_sticky_error_and_retired_without_its_card
     assert re.search(r"lost worker \d \(nearest failed on .*illegal memory access", caplog.text)
     assert "its card does not work: it fell off the bus" in caplog.text
     assert len(started.nthreads()) == 1
+
+
+def test_a_cluster_closes_while_a_nanny_waits_for_its_worker_to_start():
+    with pairmill.cluster("local-cpu", workers=1) as client:
+        (nanny,) = client.cluster.workers.values()
+        worker = psutil.Process(nanny.pid)
+        # The state in which Dask leaves a nanny whose last worker died while starting.
+        nanny.process.status = Status.starting
+        nanny.process.running.clear()
+    assert not worker.is_running()
