@@ -31,7 +31,7 @@ _DNA_CODES = [LETTERS.index(letter) for letter in "ACGTUN"]
 
 
 class Database:
-    """Sequences that are encoded once and stay on the cards for as long as this object lives.
+    """Sequences that are encoded once, and kept on the cards while the memory budget has room.
 
     It serves as `targets`, or as `queries`, in any number of calls.
 

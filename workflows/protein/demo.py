@@ -9,6 +9,7 @@ from pairmill.pipeline.clusters import cluster
 from pairmill.pipeline.devices import choose_workspace, probe_card
 from pairmill.pipeline.errors import RunError
 from pairmill.pipeline.options import RunOptions
+from pairmill.pipeline.remote import wait_for_workers
 from pairmill.workflows.protein.api import search
 from pairmill.workflows.protein.database import Database
 from pairmill.workflows.protein.synthetic import natural_lengths, random_proteins, relative_of
@@ -25,8 +26,7 @@ def run_demo(options: RunOptions) -> str:
     cards = {} if asked == "cpu" or request.name else {"this process": probe_card()}
     preset = "local-cuda" if choose_workspace(asked, cards, None).device == "gpu" else "local-cpu"
     with cluster(request.name or preset, workers=request.workers) as client:
-        client.wait_for_workers(1)
-        workers = len(client.nthreads())
+        workers = len(wait_for_workers(client))
         device = choose_workspace(
             asked, {} if asked == "cpu" else client.run(probe_card), None
         ).device
