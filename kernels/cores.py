@@ -11,6 +11,7 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import Any, TypeVar
 
 import numba
+import numpy as np
 
 Item = TypeVar("Item")
 Outcome = TypeVar("Outcome")
@@ -33,6 +34,13 @@ def inlined(function: Callable[..., Any]) -> Any:
     An ordinary call counts references to each array that it passes, and stops vectorisation.
     """
     return numba.njit(forceinline=True, error_model="numpy", _nrt=False)(function)
+
+
+def read_only(array: np.ndarray) -> np.ndarray:
+    """Mapped inputs are read-only, and Numba would compile once more for those that are not."""
+    view = np.ascontiguousarray(array).view()
+    view.flags.writeable = False
+    return view
 
 
 def core_count() -> int:

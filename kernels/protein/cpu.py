@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from pairmill.kernels.cores import on_all_cores, over_ranges
+from pairmill.kernels.cores import on_all_cores, over_ranges, read_only
 from pairmill.kernels.protein import cpu_scan, cpu_trace
 from pairmill.kernels.protein.model import (
     FIELDS,
@@ -36,19 +36,12 @@ class Loaded:
 
     def table(self, scoring: Scoring) -> tuple[np.ndarray, bool]:
         by_position = self.profile is not None
-        return _read_only(scoring.matrix if self.profile is None else self.profile), by_position
-
-
-def _read_only(array: np.ndarray) -> np.ndarray:
-    """Mapped arrays are read-only, and Numba would compile everything again for the others."""
-    view = array.view()
-    view.flags.writeable = False
-    return view
+        return read_only(scoring.matrix if self.profile is None else self.profile), by_position
 
 
 def load_queries(queries: Queries) -> Loaded:
     values, offsets = queries.residues.values, queries.residues.offsets
-    return Loaded(Ragged(_read_only(values), _read_only(offsets)), queries.profile, offsets.nbytes)
+    return Loaded(Ragged(read_only(values), read_only(offsets)), queries.profile, offsets.nbytes)
 
 
 def load_plain(targets: Ragged) -> Loaded:

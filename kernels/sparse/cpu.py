@@ -9,7 +9,7 @@ from functools import partial
 
 import numpy as np
 
-from pairmill.kernels.cores import core_count, on_all_cores, over_ranges
+from pairmill.kernels.cores import core_count, on_all_cores, over_ranges, read_only
 from pairmill.kernels.sparse.cpu_loops import Formula, prepare_rows, sort_heaps, sweep
 from pairmill.kernels.sparse.layouts import (
     NO_OWN_ROW,
@@ -29,17 +29,10 @@ QUERY_BLOCK = 256  # more reuse each range of the index better; fewer share out 
 
 
 def prepare(csr: Csr, metric: Metric, width: int) -> Rows:
-    rows = Rows.allocate(Csr(*map(_read_only, csr)))
+    rows = Rows.allocate(Csr(*map(read_only, csr)))
     formula = Formula.of(metric, width, rows.values.dtype)
     over_ranges(partial(prepare_rows, rows, formula), rows.height, least=4096)
     return rows
-
-
-def _read_only(array: np.ndarray) -> np.ndarray:
-    """Mapped inputs are read-only, and Numba would compile once more for those that are not."""
-    view = np.ascontiguousarray(array).view()
-    view.flags.writeable = False
-    return view
 
 
 def arrange(rows: Rows, metric: Metric, width: int, *, panels: bool) -> Targets:
