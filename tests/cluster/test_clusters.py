@@ -6,6 +6,7 @@ import re
 import subprocess
 import sys
 import threading
+from contextlib import suppress
 from pathlib import Path
 
 import psutil
@@ -211,7 +212,7 @@ def test_doctor_checks_every_worker(started, monkeypatch):
 def test_a_worker_is_restarted_after_a_sticky_error_and_retired_without_its_card(
     started, tmp_path, monkeypatch, caplog
 ):
-    """The cards are make-believe. Last in this file, because it costs the cluster a worker."""
+    """The cards are make-believe. The last to use `started`: it costs that a worker."""
     from distributed import WorkerPlugin
 
     from pairmill.pipeline.devices import Card
@@ -229,8 +230,8 @@ def test_a_worker_is_restarted_after_a_sticky_error_and_retired_without_its_card
     def fail_once(tile):
         import time
 
-        if not (tmp_path / "failed").exists():
-            (tmp_path / "failed").touch()
+        with suppress(FileExistsError):
+            (tmp_path / "failed").touch(exist_ok=False)  # atomic: both workers get here at once
             raise RuntimeError("an illegal memory access")
         time.sleep(0 if (tmp_path / "go").exists() else 0.3)
 
@@ -247,7 +248,7 @@ def test_a_worker_is_restarted_after_a_sticky_error_and_retired_without_its_card
     caplog.handler.removeFilter(watch)
     assert re.search(r"lost worker \d \(nearest failed on .*illegal memory access", caplog.text)
     assert "its card does not work: it fell off the bus" in caplog.text
-    assert len(started.nthreads()) == 1
+    until(lambda: len(started.nthreads()) == 1)
 
 
 def test_a_cluster_closes_while_a_nanny_waits_for_its_worker_to_start():
