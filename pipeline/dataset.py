@@ -41,10 +41,20 @@ class Dataset:
 
     def __init__(self, **arrays: np.ndarray) -> None:
         self.token = uuid.uuid4().hex
+        self.derived: frozenset[str] = frozenset()
         self._arrays = arrays
         self._files = {name: file for name in arrays if (file := _file_of(arrays[name]))}
         self._staged_under: dict[str, Path] = {}
         weakref.finalize(self, forget, self.token)
+
+    def with_derived(self, **arrays: np.ndarray) -> "Dataset":
+        """These arrays, and more that follow from the job's inputs.
+
+        A run directory does not compare those: a sine's last digit may differ on the next node.
+        """
+        whole = Dataset(**{name: self[name] for name in self.names}, **arrays)
+        whole.derived = self.derived.union(arrays)
+        return whole
 
     def __getitem__(self, name: str) -> np.ndarray:
         if name not in self._arrays:

@@ -15,7 +15,7 @@ import xxhash
 
 from pairmill.pipeline.dataset import Dataset
 from pairmill.pipeline.errors import InputError, describe
-from pairmill.pipeline.job import Job
+from pairmill.pipeline.job import INCIDENTAL, Job
 
 LONGEST_TEXT = 120  # longer values are recorded by their digest
 BLOCK_ITEMS = 2**20
@@ -35,7 +35,8 @@ def fingerprint(job: Job) -> dict[str, dict[str, str]]:
     inputs: dict[str, str] = {}
     for name, value in _leaves("", job):
         if isinstance(value, Dataset):
-            inputs |= {f"{name}.{array}": _array_text(value[array]) for array in value.names}
+            given = (array for array in value.names if array not in value.derived)
+            inputs |= {f"{name}.{array}": _array_text(value[array]) for array in given}
         else:
             parameters[name] = _text(value, frozenset())
     return {"parameters": parameters, "inputs": inputs}
@@ -48,7 +49,8 @@ def digest(text: str | bytes) -> str:
 
 def _leaves(name: str, value: Any) -> Iterator[tuple[str, Any]]:
     if dataclasses.is_dataclass(value) and not isinstance(value, type):
-        parts = {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
+        fields = dataclasses.fields(value)
+        parts = {f.name: getattr(value, f.name) for f in fields if f.metadata != INCIDENTAL}
         if name:  # two kinds may have the same fields, or none
             yield name, type(value)
     elif isinstance(value, tuple | list) and any(

@@ -12,6 +12,9 @@ from pairmill.pipeline.workspace import Workspace
 Result = dict[str, np.ndarray]
 """Plain host arrays, never objects, so that nothing on disk is a pickle."""
 
+INCIDENTAL = {"pairmill": "incidental"}
+"""The metadata of a field that may differ when a run resumes: a file's name, or an estimate."""
+
 
 @dataclass(frozen=True, slots=True)
 class Tile:
@@ -37,7 +40,7 @@ class Job(ABC):
     """One comparison. Subclasses are frozen dataclasses that travel to the workers.
 
     Large inputs are fields of type `Dataset`, which travel as references. The other fields are
-    small, and together the fields determine the answer.
+    small. Together, those that are not `INCIDENTAL` determine the answer.
     """
 
     name: ClassVar[str]

@@ -110,12 +110,13 @@ def choose_by_risk(
     """Each list's choice, and its expected number of errors."""
     texts, offsets = _flattened(nbest.texts, labels(nbest))
     owners, sizes = _owners(offsets), np.diff(offsets)
-    weights = np.ones(len(texts)) if scores is None else _weights(nbest, scores, scale)
+    logs = np.zeros(len(texts)) if scores is None else _log_weights(nbest, scores, scale)
+    weights = np.exp(logs)
     [hypotheses] = encode([texts], settings).groups
     _check_sizes(hypotheses, labels(nbest), offsets, settings.unit)
-    lists = Dataset(weights=weights, firsts=offsets[owners], sizes=sizes[owners])
-    results = run(WeighRisks(as_sequences(hypotheses), lists), options)
-    risks = concatenate(results).get("risks", np.empty(0))
+    lists = Dataset(log_weights=logs, firsts=offsets[owners], sizes=sizes[owners])
+    job = WeighRisks(as_sequences(hypotheses), lists.with_derived(weights=weights))
+    risks = concatenate(run(job, options)).get("risks", np.empty(0))
     best = _least(risks, offsets)
     return best - offsets[:-1], risks[best] / np.bincount(owners, weights)
 
@@ -131,14 +132,14 @@ def score_choices(
     return replace(scored, choices=np.array(places))
 
 
-def _weights(nbest: Transcripts, scores: Transcripts, scale: float) -> np.ndarray:
-    """Proportional to exp(scale · score), and 1 for each list's likeliest."""
+def _log_weights(nbest: Transcripts, scores: Transcripts, scale: float) -> np.ndarray:
+    """scale · score, shifted so that each list's likeliest has 0."""
     if not math.isfinite(scale):
         raise InputError(f"scale is {scale}; it must be finite")
     by_id = dict(zip(labels(scores), scores.texts, strict=True))
     if unshared := sorted(map(str, set(labels(nbest)) ^ set(by_id))):
         raise InputError(f"only one of {nbest.name} and {scores.name} has {first_few(unshared)}")
-    weights = [np.empty(0)]
+    shifted = [np.empty(0)]
     for id, entries in zip(labels(nbest), nbest.texts, strict=True):
         place = f"{scores.name}, utterance {id}"
         try:
@@ -150,5 +151,5 @@ def _weights(nbest: Transcripts, scores: Transcripts, scale: float) -> np.ndarra
             raise InputError(f"{place}: {logits.size} scores for {len(entries)} hypotheses")
         if not np.isfinite(logits.max()):
             raise InputError(f"{place}: scores must not be NaN, nor the likeliest infinite")
-        weights.append(np.exp(logits - logits.max()))
-    return np.concatenate(weights)
+        shifted.append(logits - logits.max())
+    return np.concatenate(shifted)

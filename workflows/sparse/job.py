@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, ClassVar
 
 import numpy as np
@@ -22,7 +22,7 @@ from pairmill.kernels.sparse.layouts import (
 from pairmill.kernels.sparse.metrics import METRICS
 from pairmill.kernels.topk import merge_best
 from pairmill.pipeline.dataset import Dataset
-from pairmill.pipeline.job import Job, Rates, Result, Tile
+from pairmill.pipeline.job import INCIDENTAL, Job, Rates, Result, Tile
 from pairmill.pipeline.planning import grid, split_weighted
 from pairmill.pipeline.workspace import Device, Workspace
 from pairmill.workflows.sparse.matrices import Matrix, to_host
@@ -166,8 +166,8 @@ class Comparison(Job):
     targets: Dataset
     width: int
     reduction: Reduction
-    densities: tuple[float, float]
-    shared_columns: float  # by a pair, on average
+    densities: tuple[float, float] = field(metadata=INCIDENTAL)
+    shared_columns: float = field(metadata=INCIDENTAL)  # by a pair, on average
 
     @classmethod
     def of(cls, reduction: Reduction, x: Matrix, y: Matrix) -> "Comparison":

@@ -1,7 +1,7 @@
 """Scoring as tiles. Rows are whole tours, or whole files, so there is nothing to merge."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, ClassVar
 
 import numpy as np
@@ -10,7 +10,7 @@ from pairmill.kernels.ragged import Ragged, offsets_of
 from pairmill.kernels.transfer import upload
 from pairmill.pipeline.dataset import Dataset
 from pairmill.pipeline.errors import InputError
-from pairmill.pipeline.job import Job, Rates, Result, Tile
+from pairmill.pipeline.job import INCIDENTAL, Job, Rates, Result, Tile
 from pairmill.pipeline.planning import grid, split_count, split_weighted
 from pairmill.pipeline.workspace import Workspace
 from pairmill.workflows.mapped import release_pages
@@ -57,8 +57,8 @@ class ScoreJob(Job):
 
     model: Model
     tours: Dataset
-    single: bool
-    source: str
+    single: bool = field(metadata=INCIDENTAL)
+    source: str = field(metadata=INCIDENTAL)
 
     @classmethod
     def of(cls, model: Model, batch: Batch) -> "ScoreJob":
@@ -119,8 +119,8 @@ class ScoreJob(Job):
 class SolutionFile:
     """`name` is what the user called it. `digest` lets a run directory notice a change."""
 
-    name: str
-    path: str
+    name: str = field(metadata=INCIDENTAL)
+    path: str = field(metadata=INCIDENTAL)
     size: int
     digest: str
 

@@ -80,7 +80,7 @@ def build_model(
     )
     ids, degrees, weights = _read_stops(stops)
     atlas = build_atlas(ids, degrees, weights, depot)
-    data = Dataset(ids=ids, degrees=degrees, weights=weights, **atlas._asdict())
+    data = Dataset(ids=ids, degrees=degrees, weights=weights).with_derived(**atlas._asdict())
     return Model(data, depot, *settings)
 
 
