@@ -21,7 +21,7 @@ from distributed import Client
 from distributed.utils import silence_logging_cmgr
 
 from pairmill.pipeline import dashboard, keys
-from pairmill.pipeline.errors import InputError, RunError, describe
+from pairmill.pipeline.errors import InputError, RunError, check_number, describe
 from pairmill.pipeline.jobqueue import check_can_queue, start_jobs
 from pairmill.pipeline.local import start_local
 from pairmill.pipeline.options import CLUSTER_VARIABLE
@@ -54,8 +54,8 @@ def cluster(
 
 @contextmanager
 def connect(name: str, workers: int | None, *, as_default: bool) -> Iterator["Client"]:
-    if workers is not None and (not isinstance(workers, int) or workers < 1):
-        raise InputError(f"workers must be a whole number from 1, not {workers!r}")
+    if workers is not None:
+        check_number("workers", workers, 1)
     with ExitStack() as stack:
         # What matters reaches the user as a message of ours, not as Dask's tracebacks.
         stack.enter_context(silence_logging_cmgr(logging.CRITICAL))

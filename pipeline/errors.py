@@ -1,7 +1,10 @@
 """What pairmill raises and warns. The command maps the errors to exit statuses 2 and 1."""
 
+import math
+import numbers
 import warnings
 from collections.abc import Collection
+from typing import Any
 
 
 class InputError(ValueError):
@@ -35,6 +38,15 @@ def describe(error: BaseException) -> str:
 def check_choice(name: str, value: object, choices: Collection[str]) -> None:
     if not isinstance(value, str) or value not in choices:
         raise InputError(f"unknown {name} {value!r}; choose from {', '.join(choices)}")
+
+
+def check_number(
+    name: str, value: Any, low: float, high: float = math.inf, *, whole: bool = True
+) -> None:
+    kind: Any = numbers.Integral if whole else numbers.Real
+    if isinstance(value, bool) or not isinstance(value, kind) or not low <= value <= high:
+        span = f"of {low:,} or more" if high == math.inf else f"from {low:,} to {high:,}"
+        raise InputError(f"{name} must be a {'whole ' * whole}number {span}, not {value!r}")
 
 
 def first_few(names: Collection[object], shown: int = 5) -> str:

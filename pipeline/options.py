@@ -2,11 +2,13 @@
 
 import os
 from dataclasses import dataclass
-from typing import Any, Literal, TypedDict
+from typing import Any, Literal, TypedDict, get_args
 
 from pairmill.pipeline.errors import InputError, check_choice
 
-DEVICES = ("auto", "gpu", "cpu")
+Device = Literal["auto", "gpu", "cpu"]
+
+DEVICES = get_args(Device)
 SMALLEST_MEMORY = 2**16
 # `pairmill submit` sets these for its job: the cluster to use and the folder for run directories,
 # where the caller names none.
@@ -32,7 +34,7 @@ class RunOptions(TypedDict, total=False):
     quiet: show no progress.
     """
 
-    device: Literal["auto", "gpu", "cpu"]
+    device: Device
     client: Any
     run_dir: str | os.PathLike[str] | None
     memory: int | str | None

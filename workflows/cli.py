@@ -58,6 +58,7 @@ def main() -> NoReturn:
     if status > SIGNALLED:  # an ordinary exit would wait for the tile in hand
         atexit._run_exitfuncs()
         os._exit(status)
+    _drop_unwritten_output()
     sys.exit(status)
 
 
@@ -66,7 +67,6 @@ def _invoke() -> int:
         # Not `cli.main`, which would turn a closed pipe into status 1.
         with cli.make_context("pairmill", sys.argv[1:]) as context:
             cli.invoke(context)
-        sys.stdout.flush()
     except click.exceptions.Exit as stop:
         return stop.exit_code
     except click.ClickException as error:
@@ -76,13 +76,21 @@ def _invoke() -> int:
         log.error("error: %s", str(error) or "out of memory")
         return BAD_INPUT if isinstance(error, InputError) else FAILED
     except BrokenPipeError:  # the reader, `head` for one, has seen enough
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        pass
     except KeyboardInterrupt as stop:
         kept = RUNS_VARIABLE in os.environ or any(a.startswith("--run-dir") for a in sys.argv)
         advice = "its run directory lets it resume" if kept else "with --run-dir, a run can resume"
         log.error("interrupted; %s", advice)
         return SIGNALLED + (stop.args[0] if stop.args else signal.SIGINT)
     return 0
+
+
+def _drop_unwritten_output() -> None:
+    """Python would try once more at exit, and complain. `open_output` has dealt with the cause."""
+    try:
+        sys.stdout.flush()
+    except OSError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
 
 def _interrupt(number: int, frame: FrameType | None) -> NoReturn:

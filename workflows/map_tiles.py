@@ -5,14 +5,13 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing
 from dataclasses import dataclass
 from itertools import groupby
-from numbers import Integral
 from typing import Any, Literal, Unpack
 
 import numpy as np
 
 from pairmill.kernels.interop import as_cupy, is_on_card, like, on_card_of
 from pairmill.pipeline.dataset import Dataset
-from pairmill.pipeline.errors import InputError, check_choice
+from pairmill.pipeline.errors import InputError, check_choice, check_number
 from pairmill.pipeline.job import Job, Rates, Result, Tile
 from pairmill.pipeline.options import RunOptions
 from pairmill.pipeline.planning import grid, split_count
@@ -140,8 +139,8 @@ def _dataset(name: str, values: Any) -> Dataset:
 
 
 def _side(name: str, given: int | None, default: int) -> int:
-    if given is not None and (not isinstance(given, Integral) or given < 1):
-        raise InputError(f"{name} must be a whole number from 1, not {given!r}")
+    if given is not None:
+        check_number(name, given, 1)
     return int(given or default)
 
 

@@ -1,10 +1,7 @@
 """Handing Arrow tables to users: as the data frame they ask for, or as TSV, CSV or Parquet."""
 
-import gzip
 import importlib.util
 from collections.abc import Iterable
-from contextlib import ExitStack
-from pathlib import Path
 from typing import IO, Any, Literal
 
 import numpy as np
@@ -14,7 +11,7 @@ import pyarrow.compute as pc
 from pairmill.kernels.ragged import offsets_of
 from pairmill.pipeline.errors import InputError, check_choice
 from pairmill.workflows.reading import PathLike
-from pairmill.workflows.writing import open_output
+from pairmill.workflows.writing import open_compressing, suffix_of
 
 Output = Literal["pandas", "cudf", "polars", "arrow"]
 TableFormat = Literal["tsv", "csv", "parquet"]
@@ -71,7 +68,7 @@ def to_output(table: pa.Table, output: Output) -> Any:
 
 def format_of(path: PathLike | None) -> TableFormat:
     """The format that a file's extension asks for, TSV if none does."""
-    suffix = Path(str(path or "").lower().removesuffix(".gz")).suffix
+    suffix = suffix_of(path)
     return "csv" if suffix == ".csv" else "parquet" if suffix in (".parquet", ".pq") else "tsv"
 
 
@@ -80,10 +77,7 @@ def write_table(
 ) -> None:
     """Stream `batches` to `path`, or to stdout. A missing value is an empty field."""
     kind = format_of(path)
-    with ExitStack() as stack:
-        file: Any = stack.enter_context(open_output(path))
-        if str(path).lower().endswith(".gz"):
-            file = stack.enter_context(gzip.GzipFile("", "wb", 6, file, mtime=0))
+    with open_compressing(path) as file:
         if kind == "parquet":
             import pyarrow.parquet
 

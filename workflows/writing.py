@@ -1,18 +1,41 @@
 """Writing a result so that it appears whole or not at all."""
 
+import bz2
+import gzip
+import lzma
 import os
 import shutil
 import sys
 import uuid
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
-from typing import IO
+from typing import IO, Any
 
 from pairmill.pipeline.errors import InputError, RunError
 from pairmill.workflows.reading import PathLike
 
 STDOUT = "-"
+_COMPRESSORS: dict[str, Callable[[IO[bytes]], Any]] = {
+    ".gz": lambda file: gzip.GzipFile("", "wb", 6, file, mtime=0),  # the same bytes every time
+    ".bz2": lambda file: bz2.BZ2File(file, "wb"),
+    ".xz": lambda file: lzma.LZMAFile(file, "wb", preset=1),  # noqa: SIM115 (higher ones crawl)
+}
+# Under any other name, a table is TSV.
+_NOT_TABLES = ".npy .npz .mtx .h5 .h5ad .json .xls .xlsx .arrow .feather .zip .zst"
+
+
+def suffix_of(path: PathLike | None) -> str:
+    """The extension that names the format: ".csv" for "hits.CSV.gz"."""
+    name = Path(os.fspath(path or "").lower())
+    return Path(name.stem).suffix if name.suffix in _COMPRESSORS else name.suffix
+
+
+def check_table_name(path: PathLike | None, *, also: tuple[str, ...] = ()) -> None:
+    """Refuse a name that promises some other format. The caller `also` writes these endings."""
+    if suffix_of(path) in _NOT_TABLES.split() and not str(path).lower().endswith(also):
+        choices = ", ".join([*also, ".tsv", ".csv"])
+        raise InputError(f"cannot write {path}: choose {choices} or .parquet")
 
 
 def check_writable(path: PathLike) -> None:
@@ -81,6 +104,14 @@ def open_output(path: PathLike | None) -> Iterator[IO[bytes]]:
     except OSError as error:
         place = "standard output" if to_stdout else path
         raise RunError(f"cannot write {place}: {error.strerror or error}") from error
+
+
+@contextmanager
+def open_compressing(path: PathLike | None) -> Iterator[IO[bytes]]:
+    """As `open_output`, and compressed if the name ends in .gz, .bz2 or .xz."""
+    compress = _COMPRESSORS.get(Path(path or "").suffix.lower(), nullcontext)
+    with open_output(path) as file, compress(file) as compressing:
+        yield compressing
 
 
 @contextmanager

@@ -88,11 +88,11 @@ def test_bad_input():
     for call, message in [
         (lambda: edits.nearest(["a"], ["b"], k=2), "only 1 strings"),
         (lambda: edits.nearest(["a"], []), "only 0 strings"),
-        (lambda: edits.nearest(["a"], ["b"], k=0), "k is 0"),
+        (lambda: edits.nearest(["a"], ["b"], k=0), "1 or more, not 0"),
         (lambda: edits.cdist(["a"], ["b", None]), r"b\[1\] is None"),
         (lambda: edits.cdist({"a"}, ["b"]), "in order"),
         (lambda: edits.cdist(["a" * 2_000_001]), "the limit is 2,000,000"),
-        (lambda: edits.cdist([""] * 2_000_000), "needs 16,000 GB"),
+        (lambda: edits.cdist([""] * 2_000_000), "need 16,000.0 GB"),
     ]:
         with pytest.raises(InputError, match=message):
             call()

@@ -92,8 +92,8 @@ def test_cells_keep_their_names_as_text(tmp_path):
         "distances x.npz -o out.csv",
     ],
 )
-def test_usage_that_would_mislead(line):
-    invoke(line, status=2)
+def test_usage_that_would_mislead(command, line):
+    command(*line.split(), status=2)
     assert not list(Path().glob("out*"))
 
 

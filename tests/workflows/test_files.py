@@ -1,9 +1,14 @@
 """The reading and writing that every domain shares."""
 
+import bz2
 import csv
 import gzip
+import json
+import lzma
 import os
 import stat
+import subprocess
+import sys
 
 import numpy as np
 import pyarrow as pa
@@ -81,3 +86,74 @@ def test_no_command_overwrites_its_input(command, tmp_path, line):
     done = command(*line.split(), "-o", tmp_path / "x", cwd=tmp_path, status=2)
     assert "already reads" in done.stderr
     assert (tmp_path / "x").read_text() == "precious"
+
+
+@pytest.fixture
+def inputs(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "q.fasta").write_text(">q\nMKWCHHEYWWCPLI\n")
+    (tmp_path / "said.txt").write_text("u1 a b\n")
+    (tmp_path / "stops.csv").write_text("id,lat,lon,weight\n1,48.9,2.4,20\n2,52.5,13.4,5\n")
+    (tmp_path / "half.csv").write_text("GiftId,TripId\n1,0\n")
+    return tmp_path
+
+
+@pytest.mark.parametrize(
+    ("line", "name", "library"),
+    [
+        ("search q.fasta q.fasta --format pairwise -o", "hits.txt", gzip),
+        ("search q.fasta q.fasta -o", "hits.csv", lzma),
+        ("wer said.txt said.txt --alignments", "aligned.txt", bz2),
+        ("wer said.txt said.txt -o", "rate.json", gzip),
+    ],
+)
+def test_any_text_is_compressed_by_its_name(command, inputs, line, name, library):
+    packed = name + {gzip: ".gz", lzma: ".XZ", bz2: ".bz2"}[library]
+    for output in (name, packed):
+        command(*line.split(), output)
+    assert library.decompress((inputs / packed).read_bytes()) == (inputs / name).read_bytes() != b""
+
+
+def test_compressed_json_is_json(command, inputs):
+    command("trips", "stops.csv", "half.csv", "-o", "ranks.json.gz", status=1)
+    assert json.loads(gzip.decompress((inputs / "ranks.json.gz").read_bytes()))[0]["trips"] == 1
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "search absent -o hits.xlsx",
+        "knn absent -o graph.npz.gz",
+        "wer absent absent --per-utterance each.json",
+        "trips absent absent -o ranks.npy",
+        "argmax absent -o best.npy.gz",
+    ],
+)
+def test_a_table_is_not_written_under_another_formats_name(command, inputs, line):
+    assert f"cannot write {line.split()[-1]}: choose " in command(*line.split(), status=2).stderr
+
+
+def finish_into(stdout, line):
+    arguments = [sys.executable, "-m", "pairmill", *line.split()]
+    done = subprocess.run(arguments, stdout=stdout, stderr=subprocess.PIPE, text=True)
+    assert all(line.startswith("pairmill: ") for line in done.stderr.splitlines()), done.stderr
+    return done
+
+
+@pytest.mark.parametrize(
+    ("line", "status"),
+    [("trips stops.csv half.csv", 1), ("wer said.txt said.txt", 0), ("submit --dry-run doctor", 0)],
+)
+def test_a_closed_pipe_leaves_the_verdict_alone(inputs, line, status):
+    reader, writer = os.pipe()
+    os.close(reader)
+    with os.fdopen(writer, "wb") as pipe:
+        assert finish_into(pipe, line).returncode == status
+
+
+@pytest.mark.parametrize("line", ["wer said.txt said.txt", "doctor", "submit --dry-run doctor"])
+def test_a_full_standard_output_is_a_clear_error(inputs, line):
+    with open("/dev/full", "wb") as full:  # noqa: PTH123
+        done = finish_into(full, line)
+    assert done.returncode == 1
+    assert "cannot write standard output: No space left" in done.stderr

@@ -2,14 +2,21 @@
 
 import logging
 import os
+from contextlib import suppress
 from pathlib import Path
 
 import click
 
 from pairmill.pipeline.errors import InputError, RunError, first_few
-from pairmill.workflows.writing import open_output
+from pairmill.workflows.writing import open_compressing, open_output
 
 log = logging.getLogger("pairmill")
+
+
+def _print(text: object, end: str = "\n") -> None:
+    """Goes on after a pipe's reader has left, so that the exit status still tells the verdict."""
+    with suppress(BrokenPipeError), open_output(None) as file:
+        file.write(os.fsencode(f"{text}{end}"))
 
 
 @click.command()
@@ -23,9 +30,9 @@ def doctor(cluster: str | None, workers: int | None) -> None:
 
     problems = 0
     for place, findings in examine(cluster, workers):
-        click.echo(place)
+        _print(place)
         for finding in findings:
-            click.echo(finding)
+            _print(finding)
             problems += finding.state == "problem"
     if problems:
         raise RunError(f"found {problems} problem{'s' * (problems > 1)}")
@@ -66,13 +73,13 @@ def submit(cluster: str, directives: tuple[str, ...], dry_run: bool, job: tuple[
     settings = slurm_settings(cluster, directives)
     script = batch_script(settings, python_arguments(job, click.get_current_context().find_root()))
     if dry_run:
-        click.echo(os.fsencode(script), nl=False)
+        _print(script, end="")
         return
     check_can_submit(settings)
     number = sbatch(script)
     name = str(settings.directives.get("output", "slurm-%j.out")).replace("%j", number)
     log.info("submitted job %s; its log will be %s", number, name)
-    click.echo(number)
+    _print(number)
 
 
 @click.command()
@@ -89,7 +96,7 @@ def report(run_dir: Path, output: str | None) -> None:
             raise InputError(f"{run_dir} holds several runs; name one of {first_few(inside)}")
         run_dir = inside[0]
     page, output = report_html(run_dir), output or str(run_dir / "report.html")
-    with open_output(output) as file:
+    with open_compressing(output) as file:
         file.write(page.encode(errors="backslashreplace"))
     if output != "-":
         log.info("wrote %s", output)

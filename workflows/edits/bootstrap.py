@@ -4,7 +4,7 @@ from statistics import NormalDist
 
 import numpy as np
 
-from pairmill.pipeline.errors import InputError
+from pairmill.pipeline.errors import InputError, check_number
 from pairmill.workflows.edits.settings import MAX_SAMPLES
 
 DRAWS_AT_ONCE = 2**20
@@ -16,10 +16,8 @@ def resampled_rates(errors: np.ndarray, lengths: np.ndarray, samples: int, seed:
     Utterances with the same two numbers are interchangeable, so a resample only draws how many of
     each kind it holds. That makes it quick for any corpus, and independent of the corpus's order.
     """
-    if not isinstance(samples, int | np.integer) or not 2 <= samples <= MAX_SAMPLES:
-        raise InputError(f"samples is {samples!r}; it must be from 2 to {MAX_SAMPLES:,}")
-    if not isinstance(seed, int | np.integer) or seed < 0:
-        raise InputError(f"seed is {seed!r}; it must be an integer, 0 or more")
+    check_number("samples", samples, 2, MAX_SAMPLES)
+    check_number("seed", seed, 0)
     if not lengths.any():
         raise InputError("every reference is empty, so there is no error rate to resample")
     kinds, frequencies = np.unique(np.column_stack([errors, lengths]), axis=0, return_counts=True)

@@ -9,7 +9,7 @@ import click
 from pairmill.pipeline.options import RunOptions
 from pairmill.workflows.commands import job_options
 from pairmill.workflows.edits.settings import MAX_SAMPLES, CostsName, Format, Missing, Settings
-from pairmill.workflows.writing import check_outputs, open_output
+from pairmill.workflows.writing import check_outputs, check_table_name, open_compressing, suffix_of
 
 _FILE = click.Path(allow_dash=True, readable=False, path_type=Path)
 
@@ -91,6 +91,8 @@ def wer(
     check_outputs(
         [per_utterance, alignments, confusions, output], [reference, hypothesis, compare, scores]
     )
+    check_table_name(per_utterance)
+    check_table_name(confusions)
 
     from pairmill.workflows.edits import nbest as lists
     from pairmill.workflows.edits import pairing, scoring, writers
@@ -129,8 +131,8 @@ def wer(
             write_table([table], table.schema, path, header=True)
     if alignments:
         writers.write_alignments(scored, alignments)
-    as_json = as_json or str(output).lower().endswith(".json")
-    with open_output(output) as file:
+    as_json = as_json or suffix_of(output) == ".json"
+    with open_compressing(output) as file:
         file.write((summary.as_json() if as_json else summary.as_text()).encode())
 
 

@@ -12,7 +12,7 @@ import pyarrow as pa
 from pairmill.kernels.edits.sequences import Markers
 from pairmill.kernels.ragged import Ragged
 from pairmill.pipeline.dataset import Dataset
-from pairmill.pipeline.errors import InputError, first_few
+from pairmill.pipeline.errors import InputError, check_number, first_few
 from pairmill.pipeline.options import RunOptions
 from pairmill.workflows.edits import bootstrap
 from pairmill.workflows.edits.alignment import Steps, align
@@ -108,8 +108,8 @@ class ErrorRate:
 
     def confusions(self, *, top: int | None = None) -> Any:
         """Each distinct error with its count, the commonest first."""
-        if top is not None and top < 0:
-            raise InputError(f"top is {top}; it must not be negative")
+        if top is not None:
+            check_number("top", top, 0)
         return to_output(self._scored.steps.confusions().slice(0, top), self._output)
 
     def interval(

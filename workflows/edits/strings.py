@@ -6,13 +6,13 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import Unpack
 
 import numpy as np
-import psutil
 
 from pairmill.pipeline.dataset import Dataset
-from pairmill.pipeline.errors import InputError
+from pairmill.pipeline.errors import InputError, check_number
 from pairmill.pipeline.options import RunOptions
 from pairmill.pipeline.planning import split_count
-from pairmill.pipeline.run import concatenate, run
+from pairmill.pipeline.run import run
+from pairmill.workflows.allocation import allocate
 from pairmill.workflows.edits.job import FindNearest, MeasureDistances
 from pairmill.workflows.edits.pairing import Texts, check_strings, from_object
 from pairmill.workflows.edits.readers import load
@@ -26,8 +26,7 @@ def cdist(a: Texts, b: Texts | None = None, **options: Unpack[RunOptions]) -> np
     """The Levenshtein distance from each string of `a` to each of `b` (or of `a`), as int32."""
     queries, targets, alphabet, longest = _encoded(a, b)
     shape = _count(queries), _count(targets)
-    _check_fits(shape, 4, "; use nearest, or take the rows in parts")
-    matrix = np.empty(shape, np.int32)
+    [matrix] = allocate(shape, [np.int32], "use nearest, or take the rows in parts")
     with ThreadPoolExecutor(COPY_THREADS) as pool:
         for tile, result in run(MeasureDistances(queries, targets, alphabet, longest), options):
             block = matrix[tile.rows.start : tile.rows.stop, tile.columns.start : tile.columns.stop]
@@ -48,20 +47,24 @@ def nearest(
     queries, targets, alphabet, longest = _encoded(a, b)
     rows, itself = _count(queries), int(b is None)
     available = max(_count(targets) - itself, 0)
-    if isinstance(k, bool) or not isinstance(k, int | np.integer) or k < 1:
-        raise InputError(f"k is {k!r}; it must be an integer, 1 or more")
+    check_number("k", k, 1)
     if rows and k > available:
         raise InputError(f"k is {k:,}, but there are only {available:,} strings to choose from")
-    _check_fits((rows, k), 12, "; choose a smaller k")
+    distances, indices = allocate((rows, int(k)), [np.int32, np.int64], "choose a smaller k")
     job = FindNearest(queries, targets, alphabet, longest, int(k) + itself)
-    found = concatenate(run(job, options))
-    if not found:
-        return np.empty((0, k), np.int32), np.empty((0, k), np.int64)
-    if not itself:
-        return found["distances"], found["indices"]
-    others = found["indices"] != np.arange(rows)[:, None]
-    others[others.all(axis=1), -1] = False  # earlier duplicates crowded the string itself out
-    return found["distances"][others].reshape(rows, k), found["indices"][others].reshape(rows, k)
+    for tile, found in run(job, options):
+        part = slice(tile.rows.start, tile.rows.stop)
+        kept = _others(found["indices"], tile.rows) if itself else ...
+        distances[part] = found["distances"][kept].reshape(-1, k)
+        indices[part] = found["indices"][kept].reshape(-1, k)
+    return distances, indices
+
+
+def _others(indices: np.ndarray, rows: range) -> np.ndarray:
+    """A mask that drops one neighbour from each row: the string itself."""
+    others = indices != np.arange(rows.start, rows.stop)[:, None]
+    others[others.all(axis=1), -1] = False  # earlier duplicates crowded it out
+    return others
 
 
 def _encoded(a: Texts, b: Texts | None) -> tuple[Dataset, Dataset, int, int]:
@@ -83,12 +86,3 @@ def _strings(name: str, given: Texts) -> list[str]:
 
 def _count(side: Dataset) -> int:
     return len(side["offsets"]) - 1
-
-
-def _check_fits(shape: tuple[int, int], entry_bytes: int, advice: str) -> None:
-    needed, memory = shape[0] * int(shape[1]) * entry_bytes, psutil.virtual_memory().total
-    if needed > memory:
-        raise InputError(
-            f"a result of {shape[0]:,} × {shape[1]:,} needs {needed / 1e9:,.0f} GB, "
-            f"and this machine has {memory / 1e9:,.0f}{advice}"
-        )

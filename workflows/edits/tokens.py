@@ -2,14 +2,14 @@
 
 from collections.abc import Iterable
 from contextlib import AbstractContextManager, nullcontext
-from typing import Any, Literal, NamedTuple, Unpack
+from typing import Any, NamedTuple, Unpack
 
 import numpy as np
 
 from pairmill.kernels.edits.sequences import Markers, Rule, Spans, as_signed
 from pairmill.kernels.interop import as_cupy, card_of, is_on_card, is_tensor, like, on_card_of
 from pairmill.pipeline.errors import InputError, check_choice
-from pairmill.pipeline.options import RunOptions, check_options
+from pairmill.pipeline.options import Device, RunOptions, check_options
 from pairmill.workflows.direct import local_workspace
 from pairmill.workflows.edits.counting import COSTS, count
 from pairmill.workflows.edits.job import COUNTING, sequences
@@ -19,7 +19,6 @@ Array = Any
 """An array of NumPy, CuPy or PyTorch, or nested lists."""
 
 TokenSet = int | Iterable[int]
-Device = Literal["auto", "gpu", "cpu"]
 
 
 def operations(

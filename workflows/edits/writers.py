@@ -7,7 +7,7 @@ from typing import Any
 from pairmill.workflows.edits.scoring import Comparison, ErrorRate, Scored
 from pairmill.workflows.edits.settings import Settings
 from pairmill.workflows.reading import PathLike
-from pairmill.workflows.writing import open_output
+from pairmill.workflows.writing import open_compressing
 
 
 @dataclass(frozen=True)
@@ -70,7 +70,7 @@ def _rate_line(label: str, result: ErrorRate) -> str:
 
 
 def write_alignments(scored: Scored, path: PathLike) -> None:
-    with open_output(path) as file:
+    with open_compressing(path) as file:
         for place, (id, counts) in enumerate(zip(scored.ids, scored.counts.tolist(), strict=True)):
             title = "{}: {} ins, {} del, {} sub in {} {}s".format(id, *counts, scored.settings.unit)
             file.write("\n".join([title, *scored.steps.layout(place), "\n"]).encode())

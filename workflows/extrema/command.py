@@ -6,6 +6,7 @@ import click
 
 from pairmill.pipeline.options import RunOptions
 from pairmill.workflows.commands import job_options
+from pairmill.workflows.writing import check_table_name, open_output
 
 HELP = """Print the index of the {} element of a .npy file, then its value.
 
@@ -26,6 +27,7 @@ def _command(name: str, superlative: str) -> click.Command:
     def command(array: str, axis: int | None, output: str | None, options: RunOptions) -> None:
         from pairmill.workflows.extrema import api
 
+        check_table_name(output, also=(".npy", ".npz"))
         indices, values = getattr(api, name)(array, axis, return_value=True, **options)
         _write(indices, values, output)
 
@@ -37,7 +39,6 @@ def _write(indices: Any, values: Any, output: str | None) -> None:
     import pyarrow as pa
 
     from pairmill.workflows.tables import format_of, write_table
-    from pairmill.workflows.writing import open_output
 
     if (suffix := str(output).lower()[-4:]) in (".npy", ".npz"):
         with open_output(output) as file:

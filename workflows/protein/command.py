@@ -7,6 +7,7 @@ import click
 from pairmill.pipeline.errors import InputError
 from pairmill.pipeline.options import RunOptions
 from pairmill.workflows.commands import job_options, stacked
+from pairmill.workflows.writing import check_table_name, open_compressing
 
 _ALIGNMENT_OPTIONS = [
     click.option(
@@ -96,6 +97,7 @@ def _compare(
     from pairmill.workflows.protein.settings import Scheme
     from pairmill.workflows.tables import format_of
 
+    check_table_name(output)
     pairwise = layout == "pairwise"
     if pairwise and (columns is not None or header or format_of(output) != "tsv"):
         raise InputError(
@@ -115,9 +117,8 @@ def _compare(
 def demo(output: str | None, options: RunOptions) -> None:
     """Search generated proteins on a cluster, check the answer, and print the speed."""
     from pairmill.workflows.protein.demo import run_demo
-    from pairmill.workflows.writing import open_output
 
-    with open_output(output) as file:
+    with open_compressing(output) as file:
         file.write(run_demo(options).encode())
 
 

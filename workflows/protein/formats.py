@@ -9,7 +9,7 @@ from pairmill.workflows.protein.columns import MIDLINE, STANDARD, Column, choose
 from pairmill.workflows.protein.request import Tables
 from pairmill.workflows.reading import PathLike
 from pairmill.workflows.tables import format_of, string_array, write_table
-from pairmill.workflows.writing import open_output
+from pairmill.workflows.writing import open_compressing
 
 LINE_RESIDUES = 60
 
@@ -56,7 +56,7 @@ def pairwise_columns() -> dict[str, Column]:
 
 def write_pairwise(tables: Tables, path: PathLike | None) -> None:
     """`tables` has the `pairwise_columns`."""
-    with open_output(path) as file:
+    with open_compressing(path) as file:
         previous = None
         for table in tables.batches:
             for hit in (row for part in table.to_batches(1024) for row in part.to_pylist()):

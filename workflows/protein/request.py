@@ -13,6 +13,7 @@ from pairmill.pipeline.errors import InputError, warn
 from pairmill.pipeline.job import Result
 from pairmill.pipeline.options import RunOptions
 from pairmill.pipeline.run import run
+from pairmill.workflows.allocation import allocate
 from pairmill.workflows.protein.columns import Column, Found
 from pairmill.workflows.protein.database import as_sequences
 from pairmill.workflows.protein.job import Pairs, Scores, Search
@@ -67,7 +68,8 @@ class Request:
             raise InputError(f"sequences of {m:,} and {n:,} residues could score beyond ±2^30")
 
     def scores(self, options: RunOptions) -> np.ndarray:
-        matrix = np.empty((len(self.queries), len(self.targets)), np.int32)
+        advice = "use search, or take the queries in parts"
+        [matrix] = allocate((len(self.queries), len(self.targets)), [np.int32], advice)
         job = Scores(self.queries.data, self.targets.data, self.scoring)
         for tile, result in run(job, options):
             rows, columns = tile.rows, tile.columns

@@ -1,26 +1,16 @@
 """A caller's choice of scoring and of hits, checked before any sequence is read."""
 
-import math
-import numbers
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
 from pairmill.kernels.protein.model import Mode, Scoring
-from pairmill.pipeline.errors import InputError, check_choice
+from pairmill.pipeline.errors import InputError, check_choice, check_number
 from pairmill.workflows.protein.matrices import LARGEST_SCORE, constant_matrix, load_matrix
 from pairmill.workflows.reading import PathLike
 
 MODES = {"local": Mode.LOCAL, "global": Mode.GLOBAL, "semi-global": Mode.SEMI_GLOBAL}
 SCORE_LIMIT = 2**30
-
-
-def check_number(name: str, value: Any, low: float, high: float, *, whole: bool = True) -> None:
-    kind: Any = numbers.Integral if whole else numbers.Real
-    if isinstance(value, bool) or not isinstance(value, kind) or not low <= value <= high:
-        span = f"of {low:,} or more" if high == math.inf else f"from {low:,} to {high:,}"
-        raise InputError(f"{name} must be a {'whole ' * whole}number {span}, not {value!r}")
 
 
 @dataclass(frozen=True)
@@ -34,9 +24,9 @@ class Filters:
     min_coverage: float | None = None
 
     def __post_init__(self) -> None:
-        check_number("top", self.top, 0, math.inf)
+        check_number("top", self.top, 0)
         if self.evalue is not None:
-            check_number("evalue", self.evalue, 1e-300, math.inf, whole=False)
+            check_number("evalue", self.evalue, 1e-300, whole=False)
         if self.min_score is not None:
             check_number("min score", self.min_score, -SCORE_LIMIT, SCORE_LIMIT)
         for name, percent in (("identity", self.min_identity), ("coverage", self.min_coverage)):

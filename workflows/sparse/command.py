@@ -1,7 +1,6 @@
 """`pairmill knn` and `pairmill distances`."""
 
 import sys
-from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -9,9 +8,9 @@ import click
 
 from pairmill.kernels.sparse.metrics import METRICS
 from pairmill.pipeline.options import RunOptions
-from pairmill.workflows.commands import job_options
+from pairmill.workflows.commands import job_options, stacked
 from pairmill.workflows.sparse.metric_names import ALIASES
-from pairmill.workflows.writing import STDOUT
+from pairmill.workflows.writing import STDOUT, check_table_name
 
 if TYPE_CHECKING:
     from pairmill.workflows.sparse.request import Request
@@ -20,28 +19,22 @@ if TYPE_CHECKING:
 DEFAULT_K = 10
 FORMATS = """X and Y are SciPy .npz, NumPy .npy, Matrix Market, svmlight or .h5ad files, or 10x
 folders or .h5 files, whose cells become rows."""
-
-
-def matrix_options(command: Callable[..., Any]) -> Callable[..., Any]:
-    """Add the arguments of `_read`."""
-    for option in [
-        click.option("--transpose", is_flag=True, help="Compare columns instead of rows."),
-        click.option(
-            "--dtype",
-            type=click.Choice(["float32", "float64"], case_sensitive=False),
-            help="[default: float32 if the files are, else float64]",
-        ),
-        click.option(
-            "--metric",
-            type=click.Choice([*METRICS, *ALIASES], case_sensitive=False),
-            default="euclidean",
-            show_default=True,
-        ),
-        click.argument("y", required=False),
-        click.argument("x"),
-    ]:
-        command = option(command)
-    return command
+_MATRIX_OPTIONS = [  # the arguments of `_read`
+    click.argument("x"),
+    click.argument("y", required=False),
+    click.option(
+        "--metric",
+        type=click.Choice([*METRICS, *ALIASES], case_sensitive=False),
+        default="euclidean",
+        show_default=True,
+    ),
+    click.option(
+        "--dtype",
+        type=click.Choice(["float32", "float64"], case_sensitive=False),
+        help="[default: float32 if the files are, else float64]",
+    ),
+    click.option("--transpose", is_flag=True, help="Compare columns instead of rows."),
+]
 
 
 def _read(
@@ -58,7 +51,7 @@ def _read(
 
 
 @click.command(epilog=FORMATS)
-@matrix_options
+@stacked(_MATRIX_OPTIONS)
 @click.option(
     "-k", type=click.IntRange(min=1), help=f"Neighbours of a row.  [default: {DEFAULT_K}]"
 )
@@ -75,8 +68,7 @@ def knn(
     """
     if k is not None and radius is not None:
         raise click.UsageError("give -k or --radius, not both")
-    if Path(output or "").suffix.lower() in (".npy", ".mtx", ".h5ad", ".h5", ".json", ".xlsx"):
-        raise click.UsageError(f"cannot write {output}: choose .npz, .tsv, .csv or .parquet")
+    check_table_name(output, also=(".npz",))
     from pairmill.workflows.sparse.writers import write_neighbours
 
     request, labels = _read(**inputs)
@@ -85,7 +77,7 @@ def knn(
 
 
 @click.command(epilog=FORMATS)
-@matrix_options
+@stacked(_MATRIX_OPTIONS)
 @job_options
 def distances(output: str | None, options: RunOptions, **inputs: Any) -> None:
     """Write the distance from each row of X to each of Y.

@@ -7,24 +7,18 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-import psutil
 import scipy.sparse
 
 from pairmill.kernels.ragged import offsets_of
 from pairmill.kernels.sparse.metrics import METRICS
-from pairmill.pipeline.errors import InputError
+from pairmill.pipeline.errors import InputError, check_number
 from pairmill.pipeline.job import Result, Tile
 from pairmill.pipeline.options import RunOptions
 from pairmill.pipeline.run import concatenate, run
+from pairmill.workflows.allocation import allocate
 from pairmill.workflows.sparse.job import Comparison, Everything, Nearest, Reduction, Within
 from pairmill.workflows.sparse.matrices import Matrix, as_matrices
 from pairmill.workflows.sparse.metric_names import own_name
-
-
-def check_count(name: str, value: object) -> int:
-    if isinstance(value, bool) or not isinstance(value, numbers.Integral) or int(value) < 1:
-        raise InputError(f"{name} is {value!r}; it must be a whole number, 1 or more")
-    return int(value)
 
 
 @dataclass(frozen=True)
@@ -56,8 +50,9 @@ class Request:
     def everything(self) -> Everything:
         return Everything(self.metric, leaves_out_self=False)
 
-    def nearest(self, k: object) -> Nearest:
-        count, candidates = check_count("k", k), max(0, self.y.height - self.alone)
+    def nearest(self, k: int) -> Nearest:
+        check_number("k", k, 1)
+        count, candidates = int(k), max(0, self.y.height - self.alone)
         if count > candidates:
             why = ", since a row is not its own neighbour" if self.alone else ""
             raise InputError(
@@ -81,14 +76,14 @@ class Request:
 
     def matrix(self, options: RunOptions) -> np.ndarray:
         advice = 'stream them to a file with out="distances.npy"'
-        matrix = self._allocate(self.y.height, [self.dtype], advice)[0]
+        [matrix] = allocate(self.shape, [self.dtype], advice)
         for tile, result in self.tiles(self.everything(), options):
             matrix[tile.rows.start : tile.rows.stop] = result["distances"]
         return matrix
 
     def neighbours(self, nearest: Nearest, options: RunOptions) -> tuple[np.ndarray, np.ndarray]:
         advice = "lower k, or let `pairmill knn` stream them to a table"
-        distances, indices = self._allocate(nearest.k, [self.dtype, np.dtype(np.int64)], advice)
+        distances, indices = allocate((self.x.height, nearest.k), [self.dtype, np.int64], advice)
         for tile, result in self.tiles(nearest, options):
             rows = slice(tile.rows.start, tile.rows.stop)
             distances[rows], indices[rows] = result["distances"], result["indices"]
@@ -102,13 +97,3 @@ class Request:
         if offsets[-1] < 2**31:  # or SciPy widens the indices to match
             offsets = offsets.astype(np.int32)
         return scipy.sparse.csr_array((pairs["distances"], pairs["indices"], offsets), self.shape)
-
-    def _allocate(self, width: int, types: list[np.dtype], advice: str) -> list[np.ndarray]:
-        size = self.x.height * width * sum(kind.itemsize for kind in types)
-        need = f"{self.x.height:,} × {width:,} results need {size / 1e9:,.1f} GB"
-        if size > (memory := psutil.virtual_memory().total):
-            raise InputError(f"{need}, and this machine has {memory / 1e9:,.1f} GB; {advice}")
-        try:
-            return [np.empty((self.x.height, width), kind) for kind in types]
-        except MemoryError as error:  # under a cap such as `ulimit -v`
-            raise InputError(f"{need}, more than this process may use; {advice}") from error

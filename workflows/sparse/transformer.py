@@ -6,10 +6,10 @@ import numpy as np
 import scipy.sparse
 
 from pairmill.kernels.sparse.metrics import METRICS
-from pairmill.pipeline.errors import InputError, check_choice
+from pairmill.pipeline.errors import InputError, check_choice, check_number
 from pairmill.workflows.sparse.matrices import array_on_card
 from pairmill.workflows.sparse.metric_names import own_name
-from pairmill.workflows.sparse.request import Request, check_count
+from pairmill.workflows.sparse.request import Request
 
 try:
     from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
@@ -48,7 +48,7 @@ class KNeighborsTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, B
     def fit(self, X: Any, y: Any = None) -> "KNeighborsTransformer":
         check_choice("mode", self.mode, ("distance", "connectivity"))
         metric = METRICS[own_name(self.metric)]
-        check_count("n_neighbors", self.n_neighbors)
+        check_number("n_neighbors", self.n_neighbors, 1)
         if self.mode == "distance" and metric.largest_first:
             raise InputError(f"{self.metric} is not a distance; use mode='connectivity'")
         self._fitted = self._validate(X, reset=True)

@@ -3,7 +3,6 @@
 import math
 import os
 from collections.abc import Iterable
-from numbers import Integral
 from typing import Any, Literal, Unpack
 
 import numpy as np
@@ -11,8 +10,8 @@ import pyarrow as pa
 
 from pairmill.kernels.interop import as_cupy, is_on_card, like
 from pairmill.kernels.trips.layout import DEPOT, MOVES, Trace
-from pairmill.pipeline.errors import InputError, check_choice
-from pairmill.pipeline.options import RunOptions
+from pairmill.pipeline.errors import InputError, check_choice, check_number
+from pairmill.pipeline.options import Device, RunOptions
 from pairmill.pipeline.run import concatenate, run
 from pairmill.pipeline.workspace import Workspace
 from pairmill.workflows.direct import local_workspace, needs_engine, stays_on_card
@@ -35,7 +34,6 @@ from pairmill.workflows.trips.tours import (
 )
 
 Move = Literal["relocate", "swap", "two_opt"]
-Device = Literal["auto", "gpu", "cpu"]
 
 DIRECT_IDS = 2**22  # fewer are scored sooner than the engine starts
 
@@ -96,8 +94,7 @@ class Problem:
         self, tours: Any, k: int = 1, *, offsets: Any = None, **options: Unpack[RunOptions]
     ) -> tuple[Any, Any]:
         """The (scores, indices) of the k cheapest tours, cheapest first; ties go to the earlier."""
-        if not isinstance(k, Integral) or k < 1:
-            raise InputError(f"k must be a whole number, 1 or more, not {k!r}")
+        check_number("k", k, 1)
         example = example_of(tours)
         with on_device_of(example):
             scores = self._scores(as_batch(tours, offsets, self._model), options)

@@ -2,12 +2,14 @@
 
 import json
 import logging
+from contextlib import suppress
 from typing import Any
 
 import click
 
 from pairmill.pipeline.options import RunOptions
 from pairmill.workflows.commands import job_options
+from pairmill.workflows.writing import check_table_name, open_compressing, suffix_of
 
 log = logging.getLogger("pairmill")
 
@@ -55,6 +57,9 @@ def trips(
     from pairmill.workflows.trips.ranking import rank_files, solution_files
     from pairmill.workflows.trips.solutions import read_solution
 
+    as_json = as_json or suffix_of(output) == ".json"
+    if not as_json:
+        check_table_name(output, also=(".json",))
     if plot is not None:
         check_plot(plot)
     model = build_model(stops, **settings)
@@ -68,16 +73,14 @@ def trips(
     infeasible = [row for row in rows if not row["feasible"]]
     for row in infeasible:
         log.warning("%s is infeasible: %s", row["file"], row["faults"])
-    as_json = as_json or str(output).lower().endswith(".json")
-    (_write_json if as_json else _write_ranking)(table, output)
+    with suppress(BrokenPipeError):  # the exit status still tells the verdict
+        (_write_json if as_json else _write_ranking)(table, output)
     if infeasible:
         raise click.exceptions.Exit(INFEASIBLE)
 
 
 def _write_json(table: Any, output: str | None) -> None:
-    from pairmill.workflows.writing import open_output
-
-    with open_output(output) as file:
+    with open_compressing(output) as file:
         file.write(json.dumps(table.select(COLUMNS).to_pylist(), indent=2).encode() + b"\n")
 
 

@@ -1,7 +1,6 @@
 """The stops and the vehicle, checked, and their place on each device."""
 
 from dataclasses import dataclass
-from numbers import Real
 from types import ModuleType
 from typing import Any
 
@@ -10,7 +9,7 @@ import numpy as np
 from pairmill.kernels import back_end
 from pairmill.kernels.trips.layout import DEPOT, Atlas, build_atlas
 from pairmill.pipeline.dataset import Dataset
-from pairmill.pipeline.errors import InputError
+from pairmill.pipeline.errors import InputError, check_number
 from pairmill.pipeline.workspace import Workspace
 from pairmill.workflows.trips.columns import read_columns
 from pairmill.workflows.trips.numbers import real_numbers, whole_numbers
@@ -26,7 +25,7 @@ STOP_COLUMNS = {
     "weight": ("weight", "weightkg", "giftweight", "demand", "load", "mass", "wt"),
 }
 
-LARGEST = 1e30  # weight or radius: no product or sum of these overflows
+SMALLEST, LARGEST = 1e-30, 1e30  # of a weight or radius: no product or sum of these overflows
 LOAD_TOLERANCE = 1e-12  # relative, so that 0.1 + 0.2 fits in 0.3
 
 
@@ -76,7 +75,7 @@ def build_model(
     settings = (
         _within("the vehicle's weight", vehicle_weight, 0, LARGEST),
         _within("the capacity", capacity, 0, np.inf),
-        _within("the radius", radius, 1 / LARGEST, LARGEST),
+        _within("the radius", radius, SMALLEST, LARGEST),
     )
     ids, degrees, weights = _read_stops(stops)
     atlas = build_atlas(ids, degrees, weights, depot)
@@ -85,8 +84,7 @@ def build_model(
 
 
 def _within(name: str, value: Any, low: float, high: float) -> float:
-    if not (isinstance(value, Real) and low <= float(value) <= high):
-        raise InputError(f"{name} must be a number from {low:g} to {high:g}, not {value!r}")
+    check_number(name, value, low, high, whole=False)
     return float(value)
 
 
