@@ -162,7 +162,7 @@ def test_a_script_needs_no_main_guard_and_may_choose_tcp(tmp_path):
 @pytest.fixture
 def impatient():
     """A client of a cluster without workers, which gives up on them after a second."""
-    options = {"host": "127.0.0.1", "protocol": "tcp://", "dashboard_address": None}
+    options = {"host": "127.0.0.1", "protocol": "tcp://", "dashboard_address": "127.0.0.1:0"}
     with (
         LocalCluster(n_workers=0, processes=False, **options) as cluster,
         Client(cluster, set_as_default=False, timeout=2) as client,
