@@ -117,5 +117,6 @@ class _Search:
         keys, no_heaps = np.empty((len(block), step), self.dtype), np.empty((0, 0), np.int64)
         for first in range(0, self.count, step):
             stop = min(first + step, self.count)
+            keys.fill(limit)
             self.sweep(block.start, first, stop, self.dtype.type(limit), keys, no_heaps)
             yield first, keys[:, : stop - first]

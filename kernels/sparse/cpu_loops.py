@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from pairmill.kernels.cores import compiled
+from pairmill.kernels.cores import compiled, inlined
 from pairmill.kernels.sparse.layouts import MOST_COLUMNS, PANEL, Postings, Rows
 from pairmill.kernels.sparse.metrics import EXTRA_ROUNDINGS, TRUST, Metric, Product, Scaling, Values
 
@@ -27,6 +27,7 @@ class Formula(NamedTuple):
     trust: Any
     rounding: Any
     underflow_loss: Any
+    zero_bits: Any  # an integer as wide as those
     width: int
     root: bool
     cancels: bool
@@ -51,6 +52,7 @@ class Formula(NamedTuple):
             trust=real(TRUST[dtype.itemsize]),
             rounding=limits.eps / 2,
             underflow_loss=limits.tiny,
+            zero_bits=np.dtype(f"i{dtype.itemsize}").type(0),
             width=width,
             root=metric.root,
             cancels=metric.cancels,
@@ -105,7 +107,7 @@ def _mean_and_scale(
     return mean, 0.0 if scale == np.inf or (formula.centred and not varies) else scale
 
 
-@compiled
+@inlined
 def _key_of(gap: float, product: float, formula: Formula) -> float:
     above = formula.above[2] + formula.above[1] * product + formula.above[0] * gap
     below = formula.below[2] + formula.below[1] * product + formula.below[0] * gap
@@ -113,7 +115,7 @@ def _key_of(gap: float, product: float, formula: Formula) -> float:
     return formula.sign * (np.sqrt(value) if formula.root else value)
 
 
-@compiled
+@inlined
 def _estimate(
     product: float, sizes: float, shift: float, other_shift: float, formula: Formula
 ) -> tuple[float, Any, float]:
@@ -123,72 +125,101 @@ def _estimate(
     return product, min(sizes - TWO * product, formula.largest_gap), sizes + shifts * shifts
 
 
-@compiled
+@inlined
 def _roundoff(rows: Rows, row: int, formula: Formula) -> Any:
     length = rows.offsets[row + 1] - rows.offsets[row]
     return np.float32(length + EXTRA_ROUNDINGS) * formula.rounding
 
 
 @compiled
-def _estimate_keys(
+def _panel_extents(targets: Rows, first: int, count: int) -> np.ndarray:
+    """For each panel from `first`: the least and the greatest of its sizes, then of its shifts."""
+    extents = np.empty((4, -(-count // PANEL)), targets.sizes.dtype)
+    for panel in range(extents.shape[1]):
+        start = first + panel * PANEL
+        stop = min(start + PANEL, first + count)
+        sizes, shifts = targets.sizes[start:stop], targets.shifts[start:stop]
+        extents[0, panel], extents[1, panel] = sizes.min(), sizes.max()
+        extents[2, panel], extents[3, panel] = shifts.min(), shifts.max()
+    return extents
+
+
+@inlined
+def _bound_panels(
+    queries: Rows,
+    row: int,
+    extents: np.ndarray,
+    formula: Formula,
+    sums: np.ndarray,
+    bounds: np.ndarray,
+) -> None:
+    """The key of a target with the panel's best sum, size and shift. None of its keys is lower."""
+    # Positive floats order as their bits do, and only a maximum of integers is vectorised.
+    bits, peaks = sums.view(type(formula.zero_bits)), bounds.view(type(formula.zero_bits))
+    for panel in range(extents.shape[1]):
+        peak = formula.zero_bits
+        for i in range(PANEL):
+            peak = max(peak, bits[np.uint64(panel * PANEL + i)])
+        peaks[panel] = peak
+    size, shift, blank = queries.sizes[row], queries.shifts[row], queries.scales[row] == 0
+    roundoff = _roundoff(queries, row, formula)
+    for panel in range(extents.shape[1]):
+        low, high = extents[2, panel], extents[3, panel]
+        best, widest = low if shift > 0 else high, max(-low, high)
+        product, gap, _ = _estimate(bounds[panel], size + extents[0, panel], shift, best, formula)
+        _, _, magnitude = _estimate(ZERO, size + extents[1, panel], shift, widest, formula)
+        key = _key_of(max(gap, ZERO), product, formula)
+        bounds[panel] = IN_DOUBT if blank | _is_in_doubt(gap, magnitude, roundoff, formula) else key
+
+
+@inlined
+def _is_in_doubt(gap: float, magnitude: float, roundoff: float, formula: Formula) -> bool:
+    error = roundoff * magnitude + formula.underflow_loss
+    return formula.cancels & (gap <= formula.trust * error)
+
+
+@inlined
+def _estimate_panel(
     queries: Rows,
     row: int,
     targets: Rows,
     first: int,
     formula: Formula,
-    limit: float,
     sums: np.ndarray,
     keys: np.ndarray,
-    hopeful: np.ndarray,
 ) -> None:
-    """Keys for the targets from `first`, with `IN_DOUBT` for some.
-
-    `hopeful` counts each panel's keys below `limit`. No branch keeps the loop from vectorising.
-    """
-    count = min(len(keys), targets.offsets.size - 1 - first)
+    """Keys for the panel of targets from `first`, with `IN_DOUBT` for some."""
     if queries.scales[row] == 0:
-        for i in range(count):
+        for i in range(min(PANEL, len(targets.scales) - first)):
             keys[i] = _key_of(ZERO if targets.scales[first + i] == 0 else TWO, ZERO, formula)
-        hopeful[:] = 1
         return
-    size, shift, roundoff = (
-        queries.sizes[row],
-        queries.shifts[row],
-        _roundoff(queries, row, formula),
-    )
-    sizes, shifts = targets.sizes, targets.shifts
-    for start in range(0, count, PANEL):
-        below_limit = np.int32(0)
-        # Unsigned, or Numba checks each index for a negative value.
-        for i in range(np.uint64(start), np.uint64(start + PANEL)):
-            target = np.uint64(first) + i
-            product, gap, magnitude = _estimate(
-                sums[i], size + sizes[target], shift, shifts[target], formula
-            )
-            error = roundoff * magnitude + formula.underflow_loss
-            key = _key_of(gap, product, formula)
-            keys[i] = key = IN_DOUBT if formula.cancels & (gap <= formula.trust * error) else key
-            below_limit = np.int32(below_limit + np.int32(key < limit))
-        hopeful[start // PANEL] = below_limit
+    size, shift = queries.sizes[row], queries.shifts[row]
+    sizes, shifts = targets.sizes[first:], targets.shifts[first:]
+    roundoff = _roundoff(queries, row, formula)
+    for i in range(PANEL):  # without a branch, so that it is vectorised
+        product, gap, magnitude = _estimate(sums[i], size + sizes[i], shift, shifts[i], formula)
+        key = _key_of(gap, product, formula)
+        keys[i] = IN_DOUBT if _is_in_doubt(gap, magnitude, roundoff, formula) else key
 
 
-@compiled
-def _reconsider(
+@inlined
+def _settle(
     queries: Rows, row: int, targets: Rows, target: int, formula: Formula, raw: float, limit: float
-) -> tuple[Any, float]:
-    """A doubtful pair's key (`limit` if it is not below that, or still `IN_DOUBT`), and product."""
+) -> Any:
+    """A doubtful pair's key, or `limit` if it is not below that."""
     sizes = queries.sizes[row] + targets.sizes[target]
     shift, other_shift = queries.shifts[row], targets.shifts[target]
     product, gap, magnitude = _estimate(raw, sizes, shift, other_shift, formula)
     roundoff = min(_roundoff(queries, row, formula), _roundoff(targets, target, formula))
     error = roundoff * magnitude + formula.underflow_loss
     if gap > formula.trust * error:
-        return _key_of(gap, product, formula), product
-    hopeless = formula.sign > 0 and _key_of(max(ZERO, gap - error), product, formula) >= limit
-    return limit if hopeless else IN_DOUBT, product
+        return _key_of(gap, product, formula)
+    if formula.sign > 0 and _key_of(max(ZERO, gap - error), product, formula) >= limit:
+        return limit
+    return _key_of(_direct_gap(queries, row, targets, target, formula), product, formula)
 
 
-@compiled
+@inlined
 def _direct_gap(a: Rows, row_a: int, b: Rows, row_b: int, formula: Formula) -> float:
     scale_a, mean_a = a.scales[row_a], a.means[row_a]
     scale_b, mean_b = b.scales[row_b], b.means[row_b]
@@ -233,12 +264,13 @@ def sweep(
 ) -> None:
     """One query for each line of `keys`, against targets `start` to `stop`, `span` at a time.
 
-    With `indices`, the lines are heaps of the nearest. Without, they get every key.
+    With `indices`, the lines are heaps of the nearest. Without, they get the keys below `limit`.
     """
-    sums, found = np.empty(span, keys.dtype), np.empty(span, keys.dtype)
-    hopeful = np.empty(span // PANEL, np.int32)
+    sums, bounds = np.empty(span, keys.dtype), np.empty(span // PANEL, keys.dtype)
+    found = np.empty(PANEL, keys.dtype)
+    lowest = np.finfo(keys.dtype).min  # only `IN_DOUBT` is below it
     for first in range(start, stop, span):
-        count = min(span, stop - first)
+        extents = _panel_extents(targets, first, min(span, stop - first))
         for line in range(len(keys)):
             row = first_query + line
             if len(indices):
@@ -250,34 +282,47 @@ def sweep(
                 _add_panel(queries, row, panels, first // span, formula.overlap, sums)
             else:
                 _add_postings(queries, row, postings, cursors, first // span, formula.overlap, sums)
-            _estimate_keys(queries, row, targets, first, formula, limit, sums, found, hopeful)
+            _bound_panels(queries, row, extents, formula, sums, bounds)
 
-            for base in range(0, count, PANEL):
-                for i in range(base, min(base + PANEL, count) if hopeful[base // PANEL] else 0):
-                    target = first + i
-                    if target == row + own:
-                        found[i] = np.inf
-                    elif found[i] == IN_DOUBT:
-                        found[i], product = _reconsider(
-                            queries, row, targets, target, formula, sums[i], limit
-                        )
-                        if found[i] == IN_DOUBT:
-                            gap = _direct_gap(queries, row, targets, target, formula)
-                            found[i] = _key_of(gap, product, formula)
+            for panel in range(extents.shape[1]):
+                if bounds[panel] >= limit:
+                    continue
+                base, products = first + panel * PANEL, sums[panel * PANEL :]
+                count = min(PANEL, stop - base)
+                _estimate_panel(queries, row, targets, base, formula, products, found)
+                if base <= row + own < base + count:
+                    found[row + own - base] = np.inf
+                i = _next_below(limit if len(indices) else lowest, found, 0)
+                while i < count:
+                    if found[i] == IN_DOUBT:
+                        raw = products[i]
+                        found[i] = _settle(queries, row, targets, base + i, formula, raw, limit)
                     if len(indices) and found[i] < limit:
-                        _replace_worst(keys, indices, line, keys.shape[1], found[i], target)
+                        _replace_worst(keys, indices, line, keys.shape[1], found[i], base + i)
                         limit = keys[line, 0]
-            if not len(indices):
-                for i in range(count):
-                    keys[line, np.uint64(first - start + i)] = found[i]
+                    i = _next_below(limit if len(indices) else lowest, found, i + 1)
+                for i in range(0 if len(indices) else count):
+                    keys[line, np.uint64(base - start + i)] = found[i]
 
 
-@compiled
+@inlined
+def _next_below(limit: float, keys: np.ndarray, start: int) -> int:
+    """The first place from `start` in a panel's keys, or `PANEL`. A minimum is vectorised."""
+    first = np.int32(PANEL)
+    for i in range(PANEL):
+        place = np.int32(i)
+        first = min(
+            first, place if (keys[i] < limit) & (place >= np.int32(start)) else np.int32(PANEL)
+        )
+    return int(first)
+
+
+@inlined
 def _overlap(u: Any, v: Any) -> Any:
     return max(ZERO, min(abs(u), -v if u < 0 else v))
 
 
-@compiled
+@inlined
 def _add_postings(
     queries: Rows,
     row: int,
@@ -297,18 +342,21 @@ def _add_postings(
                 sums[places[posting]] += _overlap(ours, theirs) if overlap else ours * theirs
 
 
-@compiled
+@inlined
 def _add_panel(
     queries: Rows, row: int, panels: np.ndarray, part: int, overlap: bool, sums: np.ndarray
 ) -> None:
     for entry in range(queries.offsets[row], queries.offsets[row + 1]):
-        column, ours = queries.columns[entry], queries.weights[entry]
-        for place in range(len(sums)):
-            theirs = panels[part, column, place]
-            sums[place] += _overlap(ours, theirs) if overlap else ours * theirs
+        theirs, ours = panels[part, queries.columns[entry]], queries.weights[entry]
+        if overlap:  # within the loop, this test might keep it from being vectorised
+            for place in range(PANEL):
+                sums[place] += _overlap(ours, theirs[place])
+        else:
+            for place in range(PANEL):
+                sums[place] += ours * theirs[place]
 
 
-@compiled
+@inlined
 def _replace_worst(
     keys: np.ndarray, indices: np.ndarray, line: int, size: int, key: float, index: int
 ) -> None:

@@ -72,6 +72,27 @@ def test_any_k_is_the_start_of_the_sorted_row(device, k):
     assert_same(got, [np.take_along_axis(full, order, 1), order])
 
 
+@pytest.mark.parametrize("metric", METRICS)
+@pytest.mark.parametrize("layout", ["postings", "panels"])
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_a_cpu_skips_only_panels_without_a_neighbour(use_layout, metric, layout, dtype):
+    """The full matrix skips none. Rows drift, so that panels' sizes and means differ."""
+    use_layout(layout)
+    signed = metric != "hellinger"
+    y = oracle.sample(MANY, 24, 0.3, dtype=dtype, signed=signed).toarray()
+    y[:, :2] += np.linspace(-9 * signed, 9, MANY, dtype=dtype)[:, None]
+    y[1000:1400, 2] += 1e4  # here the sums cancel
+    x, options = y[::37], {"metric": metric, "device": "cpu"}
+    full = sparse.pairwise_distances(x, y, **options)
+    sign = METRICS[metric].sign
+    order = np.argsort(sign * full, axis=1, kind="stable")[:, :3]
+    nearest = np.take_along_axis(full, order, 1)
+    assert_same(sparse.kneighbors(x, y, k=3, **options), [nearest, order])
+    radius = np.sort(nearest[:, -1])[len(x) // 2]
+    graph = sparse.radius_neighbors(x, y, radius=float(radius), **options)
+    assert np.diff(graph.indptr).tolist() == (sign * full <= sign * radius).sum(axis=1).tolist()
+
+
 @pytest.mark.parametrize("k", [4, 59])
 def test_a_row_leaves_out_itself_but_not_its_duplicates(device, k):
     x = oracle.sample(60, density=0.3, dtype=np.float64)
