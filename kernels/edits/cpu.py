@@ -8,14 +8,15 @@ from pairmill.kernels.cores import compiled, over_ranges
 from pairmill.kernels.edits import traceback
 from pairmill.kernels.edits.cpu_tokens import to_units
 from pairmill.kernels.edits.sequences import SCLITE, Costs, Markers, Spans
-from pairmill.kernels.edits.traceback import ONE, STRIPE, TOP, ZERO
+from pairmill.kernels.edits.traceback import ONE, STRIPE
 from pairmill.kernels.ragged import Ragged, offsets_of
+from pairmill.kernels.simd import LANES, load, store
 
 DIRECT_ALPHABET = 2**18  # tokens within a range of this size index a table without renumbering
 CELLS_PER_PART = 2**22  # less is not worth a thread
-LANES = 32  # queries side by side, so that the compiler can use vector instructions
+WORD = 16  # rows of a query in one lane; with more, a step no longer fits in AVX2's registers
 FEWEST_LANES = 5  # fewer queries are quicker one by one
-LANE_MASKS = 2**22  # words that the masks of one set of lanes may take
+LANE_MASKS = 2**24  # words that the masks of one set of lanes may take
 
 
 def count_operations(
@@ -133,16 +134,19 @@ def _matrix(queries: Ragged, targets: Targets) -> np.ndarray:
     flipped = len(queries) < len(targets.strings)
     many, few = reversed(sides) if flipped else sides
     cells = (len(many.values) + STRIPE * len(many.starts)) * (len(few.values) + len(few.starts))
+    count = len(many.starts)
+    fits = -(-many.longest // WORD) * targets.alphabet * LANES <= LANE_MASKS
+    lanes = LANES if fits and count > 4 * LANES else 1
+    groups = -(-count // lanes)  # a part that ended within a group would leave lanes empty
 
-    def fill(start: int, stop: int) -> None:
+    def fill(first_group: int, last_group: int) -> None:
+        start, stop = first_group * lanes, min(last_group * lanes, count)
         order = start + np.argsort(many.lengths[start:stop], kind="stable")
         part = np.empty((len(few.starts), stop - start), np.int32)
         _fill(many.take(order), order - start, few, targets.alphabet, part)
         (matrix if flipped else matrix.T)[:, start:stop] = part
 
-    count = len(many.starts)
-    lanes = LANES if many.longest * targets.alphabet < LANE_MASKS and count > 4 * LANES else 1
-    over_ranges(fill, count, least=max(lanes, count * CELLS_PER_PART // max(cells, 1)))
+    over_ranges(fill, groups, least=groups * CELLS_PER_PART // max(cells, 1))
     return matrix
 
 
@@ -154,7 +158,7 @@ def _fill(
     masks = np.zeros(alphabet, np.uint64)
     for first in range(0, len(places), LANES):
         stop = min(first + LANES, len(places))
-        words = -(-queries.lengths[stop - 1] // STRIPE)
+        words = -(-queries.lengths[stop - 1] // WORD)
         if stop - first >= FEWEST_LANES and words * alphabet * LANES <= LANE_MASKS:
             _side_by_side(queries, first, stop, places, targets, words, alphabet, out)
             continue
@@ -176,39 +180,36 @@ def _side_by_side(
     alphabet: int,
     out: np.ndarray,
 ) -> None:
-    masks = np.zeros((alphabet, words, LANES), np.uint64)
-    used = np.zeros((words, LANES), np.uint64)
+    masks = np.zeros((alphabet * words, LANES), np.uint16)
+    used = np.zeros((words, LANES), np.uint16)
     for lane, query in enumerate(range(first, stop)):
         for row in range(queries.lengths[query]):
-            bit = ONE << np.uint64(row % STRIPE)
-            masks[queries.values[queries.starts[query] + row], row // STRIPE, lane] |= bit
-            used[row // STRIPE, lane] |= bit
+            word, bit = row // WORD, 1 << row % WORD
+            masks[queries.values[queries.starts[query] + row] * words + word, lane] |= bit
+            used[word, lane] |= bit
 
     up, down = np.empty_like(used), np.empty_like(used)
-    rose, fell = np.empty(LANES, np.uint64), np.empty(LANES, np.uint64)
+    nothing = load(np.zeros((1, LANES), np.uint16), 0)
     change = np.empty(LANES, np.int64)
     for target, start in enumerate(targets.starts):
-        up.fill(~ZERO)
-        down.fill(ZERO)
-        for column in range(start, start + targets.lengths[target]):
-            symbol = targets.values[column]
-            for lane in range(LANES):
-                rose[lane], fell[lane] = ONE, ZERO
+        for word in range(words):
+            store(up, word, ~nothing)
+            store(down, word, nothing)
+        for symbol in targets.values[start : start + targets.lengths[target]]:
+            rose, fell = nothing | 1, nothing
             for word in range(words):
-                for lane in range(LANES):
-                    up[word, lane], down[word, lane], rises, falls = traceback.advance(
-                        masks[symbol, word, lane],
-                        up[word, lane],
-                        down[word, lane],
-                        rose[lane],
-                        fell[lane],
-                    )
-                    rose[lane], fell[lane] = rises >> TOP, falls >> TOP
+                equal = load(masks, symbol * words + word)
+                new_up, new_down, rises, falls = traceback.advance(
+                    equal, load(up, word), load(down, word), rose, fell
+                )
+                store(up, word, new_up)
+                store(down, word, new_down)
+                rose, fell = rises >> WORD - 1, falls >> WORD - 1
         change.fill(0)
         for word in range(words):
             for lane in range(LANES):
-                change[lane] += _ones(up[word, lane] & used[word, lane])
-                change[lane] -= _ones(down[word, lane] & used[word, lane])
+                change[lane] += _ones(np.uint64(up[word, lane] & used[word, lane]))
+                change[lane] -= _ones(np.uint64(down[word, lane] & used[word, lane]))
         for query in range(first, stop):
             out[target, places[query]] = targets.lengths[target] + change[query - first]
 

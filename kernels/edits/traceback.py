@@ -8,7 +8,7 @@ kept; the traceback sweeps the stripes again, last to first, one at a time.
 
 import numpy as np
 
-from pairmill.kernels.cores import compiled
+from pairmill.kernels.cores import compiled, inlined
 from pairmill.kernels.edits.sequences import Step
 
 MATCH, SUBSTITUTION, INSERTION, DELETION = map(int, Step)
@@ -19,11 +19,14 @@ ALL_BORDERS_BYTES = 2**20  # up to here every border is kept, which saves a swee
 ZERO, ONE, TOP = np.uint64(0), np.uint64(1), np.uint64(STRIPE - 1)
 
 
-@compiled
+@inlined
 def advance(
     equal: np.uint64, up: np.uint64, down: np.uint64, rose: np.uint64, fell: np.uint64
 ) -> tuple[np.uint64, np.uint64, np.uint64, np.uint64]:
-    """Myers's step for one word; distances.cu explains the names. Gives up, down, rises, falls."""
+    """Myers's step for one word, or a vector of words. Gives up, down, rises and falls.
+
+    distances.cu explains the names.
+    """
     level = (((equal & up) + up + fell) ^ up) | equal
     rises, falls = down | ~(level | up), up & level
     rises_above, reached = rises << ONE | rose, equal | down

@@ -19,8 +19,8 @@ from pairmill.kernels.protein.model import (
     field_count,
     length_classes,
 )
-from pairmill.kernels.protein.simd import LANES
 from pairmill.kernels.ragged import Ragged, gather, offsets_of
+from pairmill.kernels.simd import LANES
 
 CELLS_PER_TASK = 2**27  # long against Python's overhead, short against a tile
 CELLS_PER_SELECTION = 2**20  # of the score matrix at a time, to bound NumPy's temporaries

@@ -8,7 +8,7 @@ import numpy as np
 
 from pairmill.kernels.cores import compiled
 from pairmill.kernels.protein.model import PADDING, Mode
-from pairmill.kernels.protein.simd import LANES, load, look_up, maximum, saturating_add, store
+from pairmill.kernels.simd import LANES, load, look_up, maximum, saturating_add, store
 
 COLUMNS = 4  # held in registers at once: AVX2's sixteen have room for no more
 

@@ -42,6 +42,13 @@ def test_lengths_around_multiples_of_the_word_size(device, symbols):
     np.testing.assert_array_equal(edits.cdist(b, a, device=device), expected(b, a))
 
 
+def test_every_short_length_against_every_other_on_a_cpu():
+    """Enough strings to fill the vector lanes, whose words are shorter than a card's."""
+    a, b = random_strings([*range(100)] * 2), random_strings(range(100), seed=1)
+    np.testing.assert_array_equal(edits.cdist(a, b, device="cpu"), expected(a, b))
+    np.testing.assert_array_equal(edits.cdist(b, a, device="cpu"), expected(b, a))
+
+
 def test_a_giant_among_small_strings(device):
     a, b = random_strings([3, 70_000, 0]), random_strings([5, 2000, 0, 40], seed=1)
     np.testing.assert_array_equal(edits.cdist(a, b, device=device), expected(a, b))

@@ -1,13 +1,15 @@
 """Vectors of 32 integers for Numba, which LLVM maps onto whatever SIMD the CPU has.
 
-Numba's own vectoriser neither saturates nor shuffles bytes, and alignment needs both.
+Numba's own vectoriser neither saturates nor shuffles bytes, nor keeps lanes in registers from one
+pass of a loop to the next.
 """
 
+import operator
 from typing import Any
 
 from llvmlite import ir
 from numba.core import cgutils, types
-from numba.extending import intrinsic, models, register_model
+from numba.extending import intrinsic, models, overload, register_model
 
 LANES = 32
 
@@ -105,3 +107,40 @@ def _binary(operation: str) -> Any:
 
 saturating_add = _binary("sadd.sat")
 maximum = _binary("smax")
+
+
+def _splat(builder: Any, number: Any, kind: ir.VectorType) -> Any:
+    lane = builder.trunc(number, kind.element)
+    first = builder.insert_element(ir.Constant(kind, None), lane, cgutils.int32_t(0))
+    return builder.shuffle_vector(first, first, ir.Constant(_llvm_type(32), None))
+
+
+def _define_operator(symbol: Any, instruction: str) -> None:
+    """Between two vectors, or a vector and an integer that every lane gets."""
+
+    @intrinsic
+    def apply(typing: Any, left: Any, right: Any) -> Any:
+        def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+            ours, theirs = arguments
+            if not isinstance(right, Vector):
+                theirs = _splat(builder, theirs, ours.type)
+            return getattr(builder, instruction)(ours, theirs)
+
+        return left(left, right), emit
+
+    @overload(symbol)
+    def _(left, right):  # type: ignore[no-untyped-def]
+        return (lambda left, right: apply(left, right)) if isinstance(left, Vector) else None
+
+
+_define_operator(operator.add, "add")
+_define_operator(operator.and_, "and_")
+_define_operator(operator.or_, "or_")
+_define_operator(operator.xor, "xor")
+_define_operator(operator.lshift, "shl")
+_define_operator(operator.rshift, "lshr")  # as for unsigned lanes
+
+
+@overload(operator.invert)
+def _(vector):  # type: ignore[no-untyped-def]
+    return (lambda vector: vector ^ -1) if isinstance(vector, Vector) else None
