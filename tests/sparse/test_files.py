@@ -163,6 +163,22 @@ def test_hdf5(read, layout):
     assert (values(turned), turned.row_names) == (MATRIX.T.tolist(), GENES)
 
 
+@pytest.mark.parametrize("packed", [bytes, gzip.compress])
+def test_hdf5_on_which_the_library_loops_for_ever(read, packed):
+    sound = hdf5("csr")
+    assert values(read(packed(sound))[0]) == MATRIX.tolist()
+    at = sound.index(b"GCOL") + 16  # the heap of strings, whose first object then has no size
+    with pytest.raises(InputError, match=r"input0 is (damaged|not a readable)"):
+        read(packed(sound[:at] + bytes(16) + sound[at + 16 :]))
+
+
+def test_hdf5_on_which_the_library_crashes(read):
+    sound = hdf5("csr")
+    at = sound.index(b"\x19\x01\x01\x00") + 1  # an attribute's kind of variable-length type
+    with pytest.raises(InputError, match=r"input0 is (damaged|not a readable)"):
+        read(sound[:at] + b"\x54" + sound[at + 1 :])
+
+
 @pytest.mark.parametrize("naming", [{}, {"features": "genes", "suffix": ""}, {"prefix": "GSM1_"}])
 def test_cells_of_a_10x_folder_become_rows(tmp_path, naming):
     (file,) = read_matrices([write_10x(tmp_path, **naming)])

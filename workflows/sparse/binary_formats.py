@@ -1,4 +1,4 @@
-"""SciPy's `.npz`, and the HDF5 files of AnnData and Cell Ranger."""
+"""SciPy's `.npz`, and matrices from the arrays that it and HDF5 files hold."""
 
 import zipfile
 import zlib
@@ -14,8 +14,6 @@ from pairmill.workflows.mapped import read_npy
 from pairmill.workflows.reading import decode
 from pairmill.workflows.sparse.matrices import check_compressed, check_shape
 
-Names = list[str] | None
-
 # What NumPy, SciPy, zipfile and h5py raise for a damaged file.
 _DAMAGE = (
     *(ValueError, TypeError, LookupError, AttributeError, ArithmeticError),
@@ -24,7 +22,7 @@ _DAMAGE = (
 
 
 @contextmanager
-def _reading(name: str, kind: str) -> Iterator[None]:
+def naming_damage(name: str, kind: str) -> Iterator[None]:
     try:
         yield
     except InputError:
@@ -35,7 +33,7 @@ def _reading(name: str, kind: str) -> Iterator[None]:
 
 def parse_npz(file: IO[bytes], name: str) -> Any:
     """Not `load_npz`, which neither checks the arrays nor says where they are broken."""
-    with _reading(name, ".npz"), zipfile.ZipFile(file) as archive:
+    with naming_damage(name, ".npz"), zipfile.ZipFile(file) as archive:
         arrays = {}
         for member in archive.infolist():
             if member.filename.endswith(".npy"):
@@ -47,10 +45,10 @@ def parse_npz(file: IO[bytes], name: str) -> Any:
         if not {"format", "shape", "data"} <= arrays.keys():
             held = ", ".join(arrays) or "no arrays"
             raise InputError(f"{name} holds {held}, not a matrix from scipy.sparse.save_npz")
-        return _assemble(_text(arrays["format"].item()), arrays["shape"], arrays, name)
+        return assemble(as_text(arrays["format"].item()), arrays["shape"], arrays, name)
 
 
-def _assemble(layout: str, sizes: Any, arrays: Any, name: str) -> Any:
+def assemble(layout: str, sizes: Any, arrays: Any, name: str) -> Any:
     """A SciPy matrix from the arrays that it is saved as."""
     if len(sizes) != 2:
         raise InputError(f"{name} has {len(sizes)} dimensions; a matrix has two")
@@ -75,46 +73,5 @@ def _assemble(layout: str, sizes: Any, arrays: Any, name: str) -> Any:
     return getattr(scipy.sparse, f"{layout}_array")((values, indices, offsets), shape)
 
 
-def parse_hdf5(file: IO[bytes], name: str) -> tuple[Any, Names, Names]:
-    """Cells × features, with the names of both. Of an `.h5ad`, `X` is read."""
-    try:
-        import h5py
-    except ImportError as error:
-        raise InputError(f"{name}: reading HDF5 needs pairmill[h5ad]") from error
-    with _reading(name, "HDF5"), h5py.File(file, "r") as root:
-        if "X" in root:
-            matrix = _anndata_matrix(root["X"], name)
-            return matrix, _anndata_names(root.get("obs")), _anndata_names(root.get("var"))
-        if "matrix/barcodes" in root:
-            group = root["matrix"]
-            matrix = _assemble("csc", group["shape"], group, name).T
-            return matrix, _texts(group["barcodes"]), _texts(group.get("features/id"))
-        raise InputError(f"{name} has neither AnnData's X nor Cell Ranger's matrix")
-
-
-def _anndata_matrix(node: Any, name: str) -> Any:
-    if hasattr(node, "shape"):
-        if node.ndim == 2:
-            check_shape(name, node.shape)
-        return node[()]
-    if "h5sparse_format" in node.attrs:  # before AnnData 0.7
-        layout, shape = node.attrs["h5sparse_format"], node.attrs["h5sparse_shape"]
-    else:
-        layout, shape = node.attrs["encoding-type"], node.attrs["shape"]
-    return _assemble(_text(layout).removesuffix("_matrix"), shape, node, name)
-
-
-def _anndata_names(frame: Any) -> Names:
-    if frame is None or "_index" not in frame.attrs:
-        return None
-    index = frame[_text(frame.attrs["_index"])]
-    # A nullable string array is a group.
-    return _texts(index if hasattr(index, "shape") else index.get("values"))
-
-
-def _texts(node: Any) -> Names:
-    return None if node is None else [_text(value) for value in node[()]]
-
-
-def _text(value: Any) -> str:
+def as_text(value: Any) -> str:
     return decode(value) if isinstance(value, bytes) else str(value)

@@ -9,7 +9,8 @@ from typing import IO, Any
 from pairmill.pipeline.errors import InputError, first_few, warn
 from pairmill.workflows.mapped import read_npy
 from pairmill.workflows.reading import STDIN, chunks_of, name_of, open_bytes, read_text
-from pairmill.workflows.sparse.binary_formats import Names, parse_hdf5, parse_npz
+from pairmill.workflows.sparse.binary_formats import parse_npz
+from pairmill.workflows.sparse.hdf5 import Names, parse_hdf5
 from pairmill.workflows.sparse.text_formats import BANNER, parse_matrix_market, parse_svmlight
 
 BANNER_REACH = 4096  # bytes in which a Matrix Market banner is looked for
