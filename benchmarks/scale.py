@@ -13,6 +13,7 @@ import tempfile
 import time
 import warnings
 from collections.abc import Iterator
+from concurrent.futures import ProcessPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
 from unittest.mock import patch
@@ -150,21 +151,31 @@ class Trivial(Job):
         return {"values": np.full(1000, tile.rows.start)}
 
 
-def client_memory(tiles: int = 100_000) -> Iterator[Measurement]:
-    """Of the process that holds client and scheduler, from a tenth of the run to its end."""
-    with _many_workers(4) as client, tempfile.TemporaryDirectory() as run_dir:
+def _be_the_client(address: str, security, tiles: int) -> tuple[np.ndarray, float, int]:
+    """Its own and the scheduler's megabytes at each tenth of the run, the seconds and the files."""
+    processes = psutil.Process(), psutil.Process().parent()
+    with Client(address, security=security) as client, tempfile.TemporaryDirectory() as run_dir:
         start, resident = time.perf_counter(), []
         results = run(Trivial(tiles), {"client": client, "run_dir": run_dir, "quiet": True})
         for number, (_, result) in enumerate(results, 1):
             assert result["values"][0] == number - 1
             if number % (tiles // 10) == 0:
-                resident.append(psutil.Process().memory_info().rss / 1e6)
-        seconds, files = time.perf_counter() - start, len(list(Path(run_dir).rglob("*")))
-    description = f"{tiles:,} tiles in {files:,} files; MB at each tenth: "
-    description += " ".join(f"{size:.0f}" for size in resident)
-    growth = resident[-1] - resident[0]
-    yield Measurement("Client's growth", description, "cpu", seconds, growth, "MB")
-    yield Measurement("Tile rate", "empty tiles", "cpu", seconds, tiles / seconds, "tiles/s")
+                resident.append([process.memory_info().rss / 1e6 for process in processes])
+        return np.array(resident), time.perf_counter() - start, len(list(Path(run_dir).rglob("*")))
+
+
+def client_memory(tiles: int = 100_000) -> Iterator[Measurement]:
+    """From a tenth of the run to its end. The client has a process of its own, as under Slurm."""
+    spawn = multiprocessing.get_context("spawn")
+    with _many_workers(4) as client, ProcessPoolExecutor(1, spawn) as pool:
+        running = pool.submit(_be_the_client, client.scheduler.address, client.security, tiles)
+        resident, seconds, files = running.result()
+    for name, sizes in zip(("Client", "Scheduler"), resident.T, strict=True):
+        description = f"{tiles:,} tiles; MB at each tenth: {' '.join(f'{mb:.0f}' for mb in sizes)}"
+        growth = float(sizes[-1] - sizes[0])
+        yield Measurement(f"{name}'s growth", description, "cpu", seconds, growth, "MB")
+    description = f"empty tiles, kept in {files:,} files"
+    yield Measurement("Tile rate", description, "cpu", seconds, tiles / seconds, "tiles/s")
 
 
 def measure(device: str) -> Iterator[Measurement]:
