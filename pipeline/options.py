@@ -6,9 +6,9 @@ from typing import Any, Literal, TypedDict, get_args
 
 from pairmill.pipeline.errors import InputError, check_choice
 
-Device = Literal["auto", "gpu", "cpu"]
+DeviceChoice = Literal["auto", "gpu", "cpu"]
 
-DEVICES = get_args(Device)
+DEVICES = get_args(DeviceChoice)
 SMALLEST_MEMORY = 2**16
 # `pairmill submit` sets these for its job: the cluster to use and the folder for run directories,
 # where the caller names none.
@@ -34,7 +34,7 @@ class RunOptions(TypedDict, total=False):
     quiet: show no progress.
     """
 
-    device: Device
+    device: DeviceChoice
     client: Any
     run_dir: str | os.PathLike[str] | None
     memory: int | str | None

@@ -59,7 +59,7 @@ def main() -> NoReturn:
         atexit._run_exitfuncs()
         os._exit(status)
     _drop_unwritten_output()
-    gc.freeze()  # or the exit spends a fifth of a small job on collecting Numba's modules
+    gc.freeze()  # or the exit spends a tenth or more of a small job collecting Numba's modules
     sys.exit(status)
 
 

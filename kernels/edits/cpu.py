@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from pairmill.kernels.cores import compiled, over_ranges
+from pairmill.kernels.cuda import ceil_div
 from pairmill.kernels.edits import traceback
 from pairmill.kernels.edits.cpu_tokens import to_units
 from pairmill.kernels.edits.sequences import SCLITE, Costs, Markers, Spans
@@ -135,9 +136,9 @@ def _matrix(queries: Ragged, targets: Targets) -> np.ndarray:
     many, few = reversed(sides) if flipped else sides
     cells = (len(many.values) + STRIPE * len(many.starts)) * (len(few.values) + len(few.starts))
     count = len(many.starts)
-    fits = -(-many.longest // WORD) * targets.alphabet * LANES <= LANE_MASKS
+    fits = ceil_div(many.longest, WORD) * targets.alphabet * LANES <= LANE_MASKS
     lanes = LANES if fits and count > 4 * LANES else 1
-    groups = -(-count // lanes)  # a part that ended within a group would leave lanes empty
+    groups = ceil_div(count, lanes)  # a part that ended within a group would leave lanes empty
 
     def fill(first_group: int, last_group: int) -> None:
         start, stop = first_group * lanes, min(last_group * lanes, count)

@@ -9,7 +9,7 @@ import numpy as np
 from pairmill.kernels.edits.sequences import Markers, Rule, Spans, as_signed
 from pairmill.kernels.interop import as_cupy, card_of, is_on_card, is_tensor, like, on_card_of
 from pairmill.pipeline.errors import InputError, check_choice
-from pairmill.pipeline.options import Device, RunOptions, check_options
+from pairmill.pipeline.options import DeviceChoice, RunOptions, check_options
 from pairmill.workflows.direct import local_workspace
 from pairmill.workflows.edits.counting import COSTS, count
 from pairmill.workflows.edits.job import COUNTING, sequences
@@ -73,7 +73,7 @@ def operations(
 
 
 def collapse_repeated(
-    tokens: Array, lengths: Array | None = None, *, padding: int = 0, device: Device = "auto"
+    tokens: Array, lengths: Array | None = None, *, padding: int = 0, device: DeviceChoice = "auto"
 ) -> tuple[Array, Array]:
     """New tokens and int32 lengths, with one token for each run of equal ones."""
     return _compacted(tokens, lengths, Rule.REPEATS, [], padding, device)
@@ -85,7 +85,7 @@ def remove_blank(
     *,
     blank: TokenSet,
     padding: int = 0,
-    device: Device = "auto",
+    device: DeviceChoice = "auto",
 ) -> tuple[Array, Array]:
     """New tokens and int32 lengths, without the `blank` tokens."""
     return _compacted(tokens, lengths, Rule.BLANKS, _token_list("blank", blank), padding, device)
@@ -97,7 +97,7 @@ def strip_separator(
     *,
     separator: TokenSet,
     padding: int = 0,
-    device: Device = "auto",
+    device: DeviceChoice = "auto",
 ) -> tuple[Array, Array]:
     """New tokens and int32 lengths, with no separator at either end and the first of each run."""
     marked = _token_list("separator", separator)
@@ -110,7 +110,7 @@ def _compacted(
     rule: Rule,
     marked: list[int],
     padding: int,
-    device: Device,
+    device: DeviceChoice,
 ) -> tuple[Array, Array]:
     """The work is done where the tokens live, unless `device` says otherwise."""
     card = home_is_card = is_on_card(tokens)

@@ -11,7 +11,7 @@ import pyarrow as pa
 from pairmill.kernels.interop import as_cupy, is_on_card, like
 from pairmill.kernels.trips.layout import DEPOT, MOVES, Trace
 from pairmill.pipeline.errors import InputError, check_choice, check_number
-from pairmill.pipeline.options import Device, RunOptions
+from pairmill.pipeline.options import DeviceChoice, RunOptions
 from pairmill.pipeline.run import concatenate, run
 from pairmill.pipeline.workspace import Workspace
 from pairmill.workflows.direct import local_workspace, needs_engine, stays_on_card
@@ -119,7 +119,9 @@ class Problem:
         with on_device_of(tour):
             return check_solution(self._model, as_solution(tour, self._model))
 
-    def per_trip(self, tour: Any, *, device: Device = "auto", output: Output = "pandas") -> Any:
+    def per_trip(
+        self, tour: Any, *, device: DeviceChoice = "auto", output: Output = "pandas"
+    ) -> Any:
         """A row for each trip that has a stop: trip, stops, load and weariness."""
         check_output(output)
         with on_device_of(tour):
@@ -140,7 +142,7 @@ class Problem:
         j: Any,
         *,
         within_capacity: bool = False,
-        device: Device = "auto",
+        device: DeviceChoice = "auto",
     ) -> Any:
         """What each move alone would add to the tour's cost. `apply_move` defines the moves.
 
@@ -164,7 +166,7 @@ class Problem:
             changes = kernels.price_moves(atlas, trace, move, sources, targets, *settings)
             return _like(changes.reshape(shape), tour) if shape else float(changes[0])
 
-    def _trace(self, ids: Any, device: Device) -> tuple[Trace, Workspace]:
+    def _trace(self, ids: Any, device: DeviceChoice) -> tuple[Trace, Workspace]:
         model, workspace = self._model, local_workspace({"device": device}, LEG_RATES)
         kernels, atlas = model.back_end(workspace)
         trace = kernels.trace(atlas, on_device(ids, workspace), model.vehicle_weight, model.radius)
