@@ -17,8 +17,8 @@ from sklearn.preprocessing import normalize
 
 from benchmarks.harness import Measurement, median_seconds, peak_bytes, real_file, report
 from pairmill import sparse
+from pairmill.kernels.interop import to_host
 from pairmill.kernels.sparse.metrics import METRICS
-from pairmill.workflows.sparse.matrices import to_host
 
 K = 10
 PEER_BLOCK = 4096  # queries in one product

@@ -5,6 +5,8 @@ from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
 from typing import Any
 
+import numpy as np
+
 from pairmill.kernels.cuda import DeviceArray
 
 _CUDA_KINDS = (2, 13)  # DLPack's device memory and managed memory
@@ -80,6 +82,14 @@ def _view_of(tensor: Any) -> DeviceArray:
     memory = cupy.cuda.UnownedMemory(tensor.data_ptr(), tensor.nbytes, tensor, tensor.get_device())
     dtype = _PLAIN_TYPES[str(tensor.dtype)]
     return cupy.ndarray(tuple(tensor.shape), dtype, cupy.cuda.MemoryPointer(memory, 0))
+
+
+def to_host(array: Any) -> np.ndarray:
+    """A view of an array on the host, or a copy of one on a card."""
+    if not is_on_card(array):
+        return np.asarray(array)
+    with on_card_of(array):
+        return as_cupy(array).get()
 
 
 def like(result: Any, example: object) -> Any:

@@ -9,6 +9,7 @@ import numpy as np
 
 from pairmill.kernels import back_end
 from pairmill.kernels.cuda import ceil_div
+from pairmill.kernels.interop import to_host
 from pairmill.kernels.sparse.layouts import (
     MOST_ENTRIES,
     NO_OWN_ROW,
@@ -25,7 +26,7 @@ from pairmill.pipeline.dataset import Dataset
 from pairmill.pipeline.job import INCIDENTAL, Job, Rates, Result, Tile
 from pairmill.pipeline.planning import grid, split_weighted
 from pairmill.pipeline.workspace import Device, Workspace
-from pairmill.workflows.sparse.matrices import Matrix, to_host
+from pairmill.workflows.sparse.matrices import Matrix
 
 # Rates a second, from which tiles are sized: sums screened, postings added, panel products.
 SCREENED = Rates(gpu=1.3e12, cpu=1e10)

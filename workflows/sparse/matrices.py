@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import scipy.sparse
 
-from pairmill.kernels.interop import as_cupy, is_on_card, is_tensor
+from pairmill.kernels.interop import as_cupy, is_on_card, is_tensor, to_host
 from pairmill.kernels.sparse.layouts import MOST_COLUMNS, Array, Csr, library_of
 from pairmill.kernels.sparse.metrics import Metric, Scaling, Values
 from pairmill.pipeline.errors import InputError
@@ -33,10 +33,6 @@ class Matrix:
 
     def on_host(self) -> "Matrix":
         return replace(self, csr=Csr(*map(to_host, self.csr)))
-
-
-def to_host(array: Array) -> np.ndarray:
-    return array if isinstance(array, np.ndarray) else array.get()
 
 
 def array_on_card(matrix: object) -> Any:
