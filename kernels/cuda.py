@@ -6,6 +6,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 KERNELS = Path(__file__).parent
 WARP = 32
 DEFAULT_SHARED_BYTES = 48 * 1024  # a kernel must opt in to more
@@ -14,6 +16,7 @@ DeviceArray = Any
 """A `cupy.ndarray`. CuPy is optional, so it is imported only inside functions or in `gpu.py`."""
 
 _INCLUDE = re.compile(r'^#include "(.+)"$', re.MULTILINE)
+_C_INTEGERS = {1: "char", 2: "short", 4: "int", 8: "long long"}
 
 
 @dataclass(frozen=True)
@@ -80,6 +83,11 @@ def _with_includes(path: Path, seen: set[Path]) -> str:
     seen.add(path)
     text = path.read_text(encoding="utf-8")
     return _INCLUDE.sub(lambda line: _with_includes((path.parent / line[1]).resolve(), seen), text)
+
+
+def c_type(dtype: np.dtype) -> str:
+    """An integer type's name in a kernel."""
+    return f"{'signed' if dtype.kind == 'i' else 'unsigned'} {_C_INTEGERS[dtype.itemsize]}"
 
 
 def current_card() -> int:

@@ -8,9 +8,9 @@ import cupy
 import cupyx
 import numpy as np
 
-from pairmill.kernels.cuda import WARP, DeviceArray, Kernel, ceil_div
+from pairmill.kernels.cuda import WARP, DeviceArray, Kernel, c_type, ceil_div
 from pairmill.kernels.edits import on_card
-from pairmill.kernels.edits.on_card import THREADS, c_type
+from pairmill.kernels.edits.on_card import THREADS
 from pairmill.kernels.edits.sequences import KALDI, Costs, Markers, Spans
 from pairmill.kernels.ragged import Ragged, offsets_of
 from pairmill.kernels.transfer import upload

@@ -8,7 +8,15 @@ import cupyx
 import numpy as np
 from numpy.typing import DTypeLike
 
-from pairmill.kernels.cuda import WARP, DeviceArray, Kernel, card_attribute, ceil_div, current_card
+from pairmill.kernels.cuda import (
+    WARP,
+    DeviceArray,
+    Kernel,
+    c_type,
+    card_attribute,
+    ceil_div,
+    current_card,
+)
 from pairmill.kernels.edits.sequences import Costs, Markers, Rule, Spans
 
 THREADS = 128
@@ -22,12 +30,6 @@ BUSY_WARPS_PER_MULTIPROCESSOR = 10
 MEASURED_FROM_CELLS = 2**32  # from here, finding the true longest row costs little beside the work
 
 _ROWS = np.dtype([("fields", np.int64, 8)])  # the struct of rows.cuh
-_SIGNED = {1: "signed char", 2: "short", 4: "int", 8: "long long"}
-_UNSIGNED = {1: "unsigned char", 2: "unsigned short", 4: "unsigned", 8: "unsigned long long"}
-
-
-def c_type(dtype: np.dtype) -> str:
-    return (_SIGNED if dtype.kind == "i" else _UNSIGNED)[dtype.itemsize]
 
 
 @functools.cache

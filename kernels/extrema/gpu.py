@@ -6,15 +6,13 @@ from typing import NamedTuple
 import cupy
 import numpy as np
 
-from pairmill.kernels.cuda import WARP, DeviceArray, Kernel, ceil_div
+from pairmill.kernels.cuda import WARP, DeviceArray, Kernel, c_type, ceil_div
 from pairmill.kernels.extrema.order import order_of
 
 THREADS = 256
 VECTOR_BYTES = 16
 LEAST_LOADS = 8  # for each thread, to repay its share of the merge
 MOST_COLUMNS = 4  # for each thread: more would cost registers, and so loads in flight
-
-_C_TYPES = {1: "signed char", 2: "short", 4: "int", 8: "long long"}
 
 
 class _Kernels(NamedTuple):
@@ -30,11 +28,8 @@ def _group_size(itemsize: int) -> int:
 
 @functools.cache
 def _kernels(dtype: np.dtype) -> _Kernels:
-    defines = (
-        ("BITS", _C_TYPES[dtype.itemsize]),
-        ("INFINITY_BITS", order_of(dtype, True).infinity),
-        ("THREADS", THREADS),
-    )
+    order = order_of(dtype, True)
+    defines = ("BITS", c_type(order.bits)), ("INFINITY_BITS", order.infinity), ("THREADS", THREADS)
     grouped = f"search_columns<{_group_size(dtype.itemsize)}>"
     names = ("search_rows", "search_columns<1>", grouped, "merge_parts")
     return _Kernels(*(Kernel("extrema/extrema.cu", name, defines) for name in names))

@@ -8,7 +8,7 @@ import numpy as np
 
 from pairmill.kernels.cuda import WARP, DeviceArray, Kernel, card_attribute, ceil_div
 from pairmill.kernels.protein.layout import Shape, choose_shape, lay_out
-from pairmill.kernels.protein.model import BOUNDARY, Scoring
+from pairmill.kernels.protein.model import BORDER_BYTES, BOUNDARY, Scoring
 from pairmill.kernels.protein.resident import ResidentQueries, ResidentTargets, entry_type
 
 FIRST_INEXACT = 2047
@@ -18,7 +18,6 @@ ARITHMETICS = ("dpx", "half_max", "saturating")
 """The variants of packed.cuh. `PAIRMILL_ARITHMETIC` runs an older card's on a newer one."""
 
 QUAD_BYTES = (BOUNDARY + 1) * WARP * 16  # the profile of four rows
-BORDER_BYTES = 8
 WARPS_PER_MULTIPROCESSOR = 16  # at 128 registers a thread
 CODES_PER_BLOCK = 4096  # fewer would not repay building the block's profile
 LAUNCH_TO_LONGEST = 4  # a warp's share of a launch against the longest target, which is its tail

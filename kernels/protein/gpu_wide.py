@@ -7,6 +7,7 @@ import numpy as np
 
 from pairmill.kernels.cuda import WARP, DeviceArray, Kernel, ceil_div
 from pairmill.kernels.protein.model import (
+    BORDER_BYTES,
     FIELDS,
     Alignments,
     Detail,
@@ -53,8 +54,8 @@ class _Launcher:
         """A pair's scratch in bytes: the borders, and for a traceback one stripe's notes."""
         borders = np.maximum(m - 1, 0) // self._stripe
         if self._traces:
-            return 8 * n * borders + 4 * WARP * (n + WARP)
-        return 8 * n * np.minimum(borders, 1) + 8
+            return BORDER_BYTES * n * borders + 4 * WARP * (n + WARP)
+        return BORDER_BYTES * (n * np.minimum(borders, 1) + 1)
 
     def launch(
         self,

@@ -18,6 +18,7 @@ BOUNDARY = PADDING + 1
 TABLE_WIDTH = 32
 NARROW_SCORES = range(-64, 64)
 LENGTH_CLASSES = 32
+BORDER_BYTES = 8  # H and F below a stripe of the query, for each target residue
 NO_FLOOR = np.iinfo(np.int32).min
 
 

@@ -6,7 +6,7 @@ from typing import Any
 import cupy
 import numpy as np
 
-from pairmill.kernels.cuda import WARP, DeviceArray, Kernel, ceil_div
+from pairmill.kernels.cuda import WARP, DeviceArray, Kernel, c_type, ceil_div
 from pairmill.kernels.trips.layout import DEPOT, MOVES, TURN, Atlas, Trace
 
 THREADS = 128
@@ -15,25 +15,20 @@ CHUNK = WARP * RUN
 STRETCH_WORDS = 4
 
 _DEFINES = (("THREADS", THREADS), ("RUN", RUN))
-_C_TYPES = {1: "char", 2: "short", 4: "int", 8: "long long"}
 
 _JOIN_CHUNKS = Kernel("trips/score.cu", "join_chunks", _DEFINES)
 _TRACE_TRIPS = Kernel("trips/moves.cu", "trace_trips")
 _PRICE_MOVES = Kernel("trips/moves.cu", "price_moves")
 
 
-def _c_type(dtype: np.dtype) -> str:
-    return f"{'signed' if dtype.kind == 'i' else 'unsigned'} {_C_TYPES[dtype.itemsize]}"
-
-
 @functools.cache
 def _score_chunks(dtype: np.dtype) -> Kernel:
-    return Kernel("trips/score.cu", f"score_chunks<{_c_type(dtype)}>", _DEFINES)
+    return Kernel("trips/score.cu", f"score_chunks<{c_type(dtype)}>", _DEFINES)
 
 
 @functools.cache
 def _find_slots(dtype: np.dtype) -> Kernel:
-    return Kernel("trips/moves.cu", f"find_slots<{_c_type(dtype)}>")
+    return Kernel("trips/moves.cu", f"find_slots<{c_type(dtype)}>")
 
 
 COMPILE_CHECKS = [_score_chunks(np.dtype("i4")), _find_slots(np.dtype("u8"))]

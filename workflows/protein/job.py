@@ -10,6 +10,7 @@ import numpy as np
 
 from pairmill.kernels import back_end
 from pairmill.kernels.protein.model import (
+    BORDER_BYTES,
     FIELDS,
     LENGTH_CLASSES,
     NO_FLOOR,
@@ -41,7 +42,6 @@ MOST_PAIRS = 2**25
 MOST_HITS = 2**17  # in one run of rows, which the client holds whole in order to rank it
 BYTES_PER_SEQUENCE = 32
 BYTES_PER_PAIR = 16  # a score, and its place in a list of candidates
-BORDER_BYTES = 8
 HOMOLOGUE_SHARE, MOST_HOMOLOGUES = 1 / 64, 4096  # of the targets; a generous guess, for planning
 
 
