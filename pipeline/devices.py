@@ -16,6 +16,7 @@ log = logging.getLogger("pairmill")
 OLDEST_CAPABILITY = 75
 CARD_SHARE = 0.4  # of a card's memory by default: leaves room for a second worker or the caller
 CPU_MEMORY = 2**30
+HERE = "this process"
 CHECK_KERNEL = 'extern "C" __global__ void check(int* out) { *out = 1; }'
 
 
@@ -71,6 +72,12 @@ def count_cards() -> int:
 
 def wants_card(device: str, rates: Rates) -> bool:
     return device == "gpu" or (device == "auto" and rates.gpu > rates.cpu)
+
+
+def workspace_here(device: str, rates: Rates, memory: int | None = None) -> Workspace:
+    """The device and budget for work in this process."""
+    cards = {HERE: probe_card()} if wants_card(device, rates) else {}
+    return choose_workspace(device, cards, memory)
 
 
 def choose_workspace(device: str, cards: Mapping[str, Card], memory: int | None) -> Workspace:

@@ -8,7 +8,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack, closing, contextmanager
 from typing import Any, Protocol
 
-from pairmill.pipeline.devices import choose_workspace, count_cards, probe_card, wants_card
+from pairmill.pipeline.devices import HERE, count_cards, probe_card, wants_card, workspace_here
 from pairmill.pipeline.job import Job
 from pairmill.pipeline.options import (
     CLUSTER_VARIABLE,
@@ -23,7 +23,6 @@ from pairmill.pipeline.workspace import Workspace
 log = logging.getLogger("pairmill")
 
 CLUSTER_WORTH_SECONDS = 10  # a job shorter than this on one card does not repay a cluster's start
-HERE = "this process"
 
 
 class Executor(Protocol):
@@ -54,8 +53,7 @@ class InProcess:
     window = 2
 
     def __init__(self, job: Job, device: str, memory: int | None) -> None:
-        cards = {HERE: probe_card()} if wants_card(device, job.rates) else {}
-        self.workspace = choose_workspace(device, cards, memory)
+        self.workspace = workspace_here(device, job.rates, memory)
         self._job = job
         self._thread: ThreadPoolExecutor | None = None
         on_card = self.workspace.device == "gpu"

@@ -1,6 +1,6 @@
 """Computing in the caller's own thread, for calls too short to repay the engine."""
 
-from pairmill.pipeline.devices import choose_workspace, probe_card, wants_card
+from pairmill.pipeline.devices import probe_card, workspace_here
 from pairmill.pipeline.job import Rates
 from pairmill.pipeline.options import RunOptions, check_options, memory_in_bytes
 from pairmill.pipeline.workspace import Workspace
@@ -9,9 +9,8 @@ from pairmill.pipeline.workspace import Workspace
 def local_workspace(options: RunOptions, rates: Rates) -> Workspace:
     """The device and budget that the engine would choose for a run in this process."""
     check_options(options)
-    device = options.get("device", "auto")
-    cards = {"this process": probe_card()} if wants_card(device, rates) else {}
-    return choose_workspace(device, cards, memory_in_bytes(options.get("memory")))
+    memory = memory_in_bytes(options.get("memory"))
+    return workspace_here(options.get("device", "auto"), rates, memory)
 
 
 def needs_engine(options: RunOptions) -> bool:

@@ -87,7 +87,7 @@ def test_a_run_resumes_on_a_cluster_and_with_another_budget(folder, client):
 
 def pretend_it_began_on_a_card(job, folder, monkeypatch):
     with monkeypatch.context() as patch:
-        patch.setattr(executors, "choose_workspace", lambda *_: Workspace("gpu", 2**30))
+        patch.setattr(executors, "workspace_here", lambda *_: Workspace("gpu", 2**30))
         patch.setattr(executors.InProcess, "begin", lambda *_: None)
         begin(job, folder)
 

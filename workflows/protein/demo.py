@@ -6,12 +6,13 @@ import time
 import numpy as np
 
 from pairmill.pipeline.clusters import cluster
-from pairmill.pipeline.devices import choose_workspace, probe_card
+from pairmill.pipeline.devices import choose_workspace, probe_card, workspace_here
 from pairmill.pipeline.errors import RunError
 from pairmill.pipeline.options import RunOptions
 from pairmill.pipeline.remote import wait_for_workers
 from pairmill.workflows.protein.api import search
 from pairmill.workflows.protein.database import Database
+from pairmill.workflows.protein.job import LOCAL_RATES
 from pairmill.workflows.protein.synthetic import natural_lengths, random_proteins, relative_of
 
 # A few seconds of work either way.
@@ -23,13 +24,10 @@ SHORTEST_QUERY = 100  # long enough that a relative stands far above chance
 def run_demo(options: RunOptions) -> str:
     """What to print. Raises `RunError` if a planted relative is not its query's best hit."""
     asked, request = options["device"], options["client"]
-    cards = {} if asked == "cpu" or request.name else {"this process": probe_card()}
-    preset = "local-cuda" if choose_workspace(asked, cards, None).device == "gpu" else "local-cpu"
-    with cluster(request.name or preset, workers=request.workers) as client:
+    with cluster(request.name or _local_preset(asked), workers=request.workers) as client:
         workers = len(wait_for_workers(client))
-        device = choose_workspace(
-            asked, {} if asked == "cpu" else client.run(probe_card), None
-        ).device
+        cards = {} if asked == "cpu" else client.run(probe_card)
+        device = choose_workspace(asked, cards, None).device
         cores = len(os.sched_getaffinity(0))
         count = QUERIES_PER_CARD * workers if device == "gpu" else QUERIES_PER_CORE * cores
         queries, targets, planted = _generate(count, max(TARGETS[device], count))
@@ -51,6 +49,10 @@ def run_demo(options: RunOptions) -> str:
         f"{cells / seconds / 1e9:,.0f} billion cells a second.\n"
         f"Each of the {len(planted):,} planted relatives is its query's best hit.\n"
     )
+
+
+def _local_preset(device: str) -> str:
+    return "local-cuda" if workspace_here(device, LOCAL_RATES).device == "gpu" else "local-cpu"
 
 
 def _generate(query_count: int, target_count: int) -> tuple[Database, Database, np.ndarray]:
