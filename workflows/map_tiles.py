@@ -9,7 +9,7 @@ from typing import Any, Literal, Unpack
 
 import numpy as np
 
-from pairmill.kernels.interop import as_cupy, is_on_card, like, on_card_of
+from pairmill.kernels.interop import as_cupy, is_on_card, like, on_card_of, to_host
 from pairmill.pipeline.dataset import Dataset
 from pairmill.pipeline.errors import InputError, check_choice, check_number
 from pairmill.pipeline.job import Job, Rates, Result, Tile
@@ -130,7 +130,7 @@ class MapTiles(Job):
 
 def _dataset(name: str, values: Any) -> Dataset:
     try:
-        array = _on_host(values)
+        array = to_host(values)
     except ValueError as error:
         raise InputError(f"{name} is not an array: {error}") from error
     if array.ndim == 0 or array.dtype.kind not in "biufc":
@@ -161,16 +161,9 @@ def _extra_parameters(fn: Callable[..., Any], positional: int) -> list[str]:
         return []
 
 
-def _on_host(values: Any) -> np.ndarray:
-    if not is_on_card(values):
-        return np.asarray(values)
-    with on_card_of(values):
-        return as_cupy(values).get()
-
-
 def _pack(source: str, returned: Any, rows: int) -> Result:
     named = dict(enumerate(returned)) if isinstance(returned, tuple) else {SINGLE: returned}
-    result = {str(name): _on_host(value) for name, value in named.items()}
+    result = {str(name): to_host(value) for name, value in named.items()}
     if not result or any(array.dtype.hasobject for array in result.values()):
         raise InputError(
             f"{source} must return an array or a tuple of arrays, not {returned!r:.60}"

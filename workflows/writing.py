@@ -27,8 +27,17 @@ _NOT_TABLES = ".npy .npz .mtx .h5 .h5ad .json .xls .xlsx .arrow .feather .zip .z
 
 def suffix_of(path: PathLike | None) -> str:
     """The extension that names the format: ".csv" for "hits.CSV.gz"."""
-    name = Path(os.fspath(path or "").lower())
-    return Path(name.stem).suffix if name.suffix in _COMPRESSORS else name.suffix
+    return _uncompressed(path or "").suffix.lower()
+
+
+def stem_of(path: PathLike) -> str:
+    """The name before that extension: "hits" for "out/hits.CSV.gz"."""
+    return _uncompressed(path).stem
+
+
+def _uncompressed(path: PathLike) -> Path:
+    name = Path(path)
+    return Path(name.stem) if name.suffix.lower() in _COMPRESSORS else name
 
 
 def check_table_name(path: PathLike | None, *, also: tuple[str, ...] = ()) -> None:

@@ -3,6 +3,7 @@
 import bz2
 import csv
 import gzip
+import io
 import json
 import lzma
 import os
@@ -14,7 +15,7 @@ import numpy as np
 import pyarrow as pa
 import pytest
 
-from pairmill import InputError, RunError
+from pairmill import InputError, RunError, edits, protein, trips
 from pairmill.workflows.reading import read_text
 from pairmill.workflows.tables import number_array, string_array, to_output, write_table
 from pairmill.workflows.writing import check_writable, open_output
@@ -112,6 +113,37 @@ def test_any_text_is_compressed_by_its_name(command, inputs, line, name, library
     for output in (name, packed):
         command(*line.split(), output)
     assert library.decompress((inputs / packed).read_bytes()) == (inputs / name).read_bytes() != b""
+
+
+@pytest.fixture(params=[(".gz", gzip), (".BZ2", bz2), (".xz", lzma)], ids=lambda pair: pair[0])
+def compressed(request, tmp_path):
+    ending, library = request.param
+
+    def save(name, content):
+        path = tmp_path / (name + ending)
+        path.write_bytes(library.compress(content))
+        return path
+
+    return save
+
+
+def test_compressed_tours_are_known_by_their_name(compressed, inputs):
+    np.save(saved := io.BytesIO(), [2, 1])
+    problem = trips.Problem("stops.csv")
+    found = problem.score(compressed("tour.npy", saved.getvalue()), device="cpu")
+    assert found == problem.score([2, 1], device="cpu")
+
+
+@pytest.mark.parametrize(("name", "text"), [("a.csv", b"one,so be it\n"), ("a.trn", b"so (one)\n")])
+def test_compressed_transcripts_are_known_by_their_name(compressed, name, text):
+    path = compressed(name, text)
+    assert edits.wer(path, path, device="cpu").table["id"].tolist() == ["one"]
+
+
+def test_a_compressed_pssm_is_known_and_called_by_its_name(compressed):
+    letters = " ".join(protein.PROFILE_LETTERS[:20])
+    untitled = f"{letters}\n1 M{' 1' * 20}\nK Lambda\n"
+    assert list(protein.Database(compressed("P1.pssm", untitled.encode())).ids) == ["P1"]
 
 
 def test_compressed_json_is_json(command, inputs):

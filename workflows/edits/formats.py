@@ -12,6 +12,7 @@ from functools import cached_property
 from typing import Literal
 
 from pairmill.pipeline.errors import warn
+from pairmill.workflows.writing import suffix_of
 
 Role = Literal["reference", "hypothesis"]
 
@@ -84,7 +85,7 @@ class TextFile:
         if self.header:
             return self.header.delimiter
         matches = [_DELIMITED.match(line) for line in self.sample]
-        named_csv = self.name.lower().removesuffix(".gz").endswith(".csv")
+        named_csv = suffix_of(self.name) == ".csv"
         found = {
             match[2] if match and (named_csv or _names_an_utterance(match[1])) else None
             for match in matches
@@ -150,7 +151,7 @@ def _evident_format(file: TextFile) -> str | None:
     if _mostly([_MARK_OF_AN_ID.search(id) for id in ids]):
         return "trn"
     # "(laughter)" may end a line of any format.
-    named_trn = file.name.lower().removesuffix(".gz").endswith(".trn")
+    named_trn = suffix_of(file.name) == ".trn"
     distinct = len(set(ids)) == len(endings) > 1
     return "trn" if named_trn or (distinct and not _begins_with_ids(file)) else None
 

@@ -7,7 +7,15 @@ from typing import Any, NamedTuple, Unpack
 import numpy as np
 
 from pairmill.kernels.edits.sequences import Markers, Rule, Spans, as_signed
-from pairmill.kernels.interop import as_cupy, card_of, is_on_card, is_tensor, like, on_card_of
+from pairmill.kernels.interop import (
+    as_cupy,
+    card_of,
+    is_on_card,
+    is_tensor,
+    like,
+    on_card_of,
+    to_host,
+)
 from pairmill.pipeline.errors import InputError, check_choice
 from pairmill.pipeline.options import DeviceChoice, RunOptions, check_options
 from pairmill.workflows.direct import local_workspace
@@ -130,9 +138,8 @@ def _compacted(
         marked_tokens, width = _as_tokens(marked, array.dtype), array.shape[1]
         kept = compact(batch.spans, rule, marked_tokens, width, filler[0])
         values = kept.values.reshape(array.shape).view(array.dtype)
-        values, kept_lengths = (
-            like(_moved(each, to_card=home_is_card), tokens) for each in (values, kept.lengths)
-        )
+        to_home = as_cupy if home_is_card else to_host
+        values, kept_lengths = (like(to_home(each), tokens) for each in (values, kept.lengths))
         _confirm(batch)
         return values, kept_lengths
 
@@ -160,13 +167,7 @@ def _integers(name: str, given: Array, card: bool) -> Array:
         array = np.zeros(array.shape, np.int64)  # an empty list has no type of its own
     if not array.dtype.isnative:
         array = array.astype(array.dtype.newbyteorder("="))
-    return _moved(array, to_card=card)
-
-
-def _moved(array: Array, *, to_card: bool) -> Array:
-    if to_card:
-        return as_cupy(array)
-    return array if isinstance(array, np.ndarray) else array.get()
+    return as_cupy(array) if card else to_host(array)
 
 
 def _tokens(name: str, given: Array, card: bool) -> Array:

@@ -5,7 +5,6 @@ import re
 from collections.abc import Iterable, Mapping
 from functools import cached_property
 from itertools import chain, islice
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -21,6 +20,7 @@ from pairmill.workflows.protein.profiles import is_pssm, profile_table, read_pss
 from pairmill.workflows.protein.residues import OPENER, Encoder
 from pairmill.workflows.reading import PathLike, decode, name_of, read_chunks
 from pairmill.workflows.tables import number_array, string_array
+from pairmill.workflows.writing import stem_of
 
 Source = PathLike | Mapping[Any, str] | Iterable[str]
 
@@ -110,7 +110,7 @@ class Sequences:
         if profiles is not None:
             raise InputError(f"{self.name} is a profile already; drop `profiles`")
         residues, profile = read_pssm(self.name, decode(b"".join([head, *chunks])))
-        self._take({Path(self.name.removesuffix(".gz")).stem: residues}, encoder)
+        self._take({stem_of(self.name): residues}, encoder)
         return [profile]
 
     def _take(self, source: Any, encoder: Encoder) -> None:

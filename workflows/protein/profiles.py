@@ -9,6 +9,7 @@ import numpy as np
 from pairmill.kernels.protein.model import TABLE_WIDTH, as_table
 from pairmill.pipeline.errors import InputError
 from pairmill.workflows.protein.matrices import columns_for, whole_scores
+from pairmill.workflows.writing import suffix_of
 
 PROFILE_LETTERS = "ARNDCQEGHILKMFPSTWYVBZX*"
 """The columns of a profile: all of these, the first 23, or the first 20."""
@@ -45,7 +46,7 @@ def profile_table(profiles: Any, lengths: np.ndarray) -> np.ndarray:
 
 def is_pssm(name: str, head: bytes) -> bool:
     """By its title, since the files have no customary extension; a bare ".pssm" counts too."""
-    return head.lstrip().startswith(b"Last position-specific") or name.lower().endswith(".pssm")
+    return head.lstrip().startswith(b"Last position-specific") or suffix_of(name) == ".pssm"
 
 
 def read_pssm(name: str, text: str) -> tuple[str, np.ndarray]:

@@ -8,7 +8,7 @@ from typing import Any, Literal, Unpack
 import numpy as np
 import pyarrow as pa
 
-from pairmill.kernels.interop import as_cupy, is_on_card, like
+from pairmill.kernels.interop import as_cupy, is_on_card, like, to_host
 from pairmill.kernels.trips.layout import DEPOT, MOVES, Trace
 from pairmill.pipeline.errors import InputError, check_choice, check_number
 from pairmill.pipeline.options import DeviceChoice, RunOptions
@@ -22,7 +22,7 @@ from pairmill.workflows.trips.job import LEG_RATES, ScoreJob, on_device, score_b
 from pairmill.workflows.trips.model import build_model
 from pairmill.workflows.trips.plot import plot_tour
 from pairmill.workflows.trips.ranking import rank_files, solution_files
-from pairmill.workflows.trips.solutions import on_host, read_solution, submission_of
+from pairmill.workflows.trips.solutions import read_solution, submission_of
 from pairmill.workflows.trips.tours import (
     Batch,
     as_batch,
@@ -111,7 +111,7 @@ class Problem:
         batch = batch.to_host()
         is_small = batch.ids.size <= DIRECT_IDS and "memory" not in options
         if not len(batch) or (is_small and not needs_engine(options)):
-            return on_host(score_batch(self._model, batch, local_workspace(options, LEG_RATES)))
+            return to_host(score_batch(self._model, batch, local_workspace(options, LEG_RATES)))
         return concatenate(run(ScoreJob.of(self._model, batch), options))["scores"]
 
     def check(self, tour: Any) -> Feasibility:
@@ -127,7 +127,7 @@ class Problem:
         with on_device_of(tour):
             solution = as_solution(tour, self._model)
             trace, _ = self._trace(solution.tour, device)
-            slots, loads, costs = map(on_host, (trace.slots, trace.loads, trace.costs))
+            slots, loads, costs = map(to_host, (trace.slots, trace.loads, trace.costs))
         counts = np.diff(np.flatnonzero(slots == DEPOT)) - 1
         used = counts > 0
         names = np.arange(used.sum()) if solution.trip_names is None else solution.trip_names
@@ -193,7 +193,7 @@ class Problem:
     def plot(self, tour: Any, path: PathLike, *, title: str = "") -> None:
         """Draw the trips on a map, in a PNG, SVG, PDF or JPEG file."""
         with on_device_of(tour):
-            ids = on_host(as_solution(tour, self._model).tour)
+            ids = to_host(as_solution(tour, self._model).tour)
         if (self._model.rows_of(ids[ids != DEPOT]) < 0).any():
             refuse_unknown(self._model, ids, "the tour")
         plot_tour(self._model, ids, path, title)
@@ -211,7 +211,7 @@ def to_submission(tour: Any, *, output: Output = "pandas") -> Any:
     """A table of GiftId and TripId. The trips that have a stop are numbered from 0."""
     check_output(output)
     with on_device_of(tour):
-        return to_output(submission_of(on_host(as_solution(tour, None).tour)), output)
+        return to_output(submission_of(to_host(as_solution(tour, None).tour)), output)
 
 
 def apply_move(tour: Any, move: Move, i: int, j: int) -> Any:
@@ -247,4 +247,4 @@ def _positions(values: Any, length: int) -> Any:
 
 
 def _like(result: Any, example: Any) -> Any:
-    return like(as_cupy(result) if is_on_card(example) else on_host(result), example)
+    return like(as_cupy(result) if is_on_card(example) else to_host(result), example)

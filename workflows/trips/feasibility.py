@@ -5,9 +5,10 @@ from typing import Any
 
 import numpy as np
 
+from pairmill.kernels.interop import to_host
 from pairmill.pipeline.errors import first_few
 from pairmill.workflows.trips.model import Model
-from pairmill.workflows.trips.solutions import Solution, number_trips, on_host
+from pairmill.workflows.trips.solutions import Solution, number_trips
 from pairmill.workflows.trips.tours import refuse_unknown
 
 
@@ -41,7 +42,7 @@ class Feasibility:
 
 
 def check_solution(model: Model, solution: Solution) -> Feasibility:
-    tour, ids = on_host(solution.tour), model.stops["ids"]
+    tour, ids = to_host(solution.tour), model.stops["ids"]
     stops, trips = number_trips(tour)
     rows = model.rows_of(stops)
     if (rows < 0).any():

@@ -6,6 +6,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
+from pairmill.kernels.interop import to_host
 from pairmill.kernels.ragged import Ragged, offsets_of
 from pairmill.kernels.transfer import upload
 from pairmill.pipeline.dataset import Dataset
@@ -16,7 +17,7 @@ from pairmill.pipeline.workspace import Workspace
 from pairmill.workflows.mapped import release_pages
 from pairmill.workflows.trips.feasibility import check_solution
 from pairmill.workflows.trips.model import Model
-from pairmill.workflows.trips.solutions import has_cudf, on_host, read_solution
+from pairmill.workflows.trips.solutions import has_cudf, read_solution
 from pairmill.workflows.trips.tours import Batch, refuse_unknown
 
 LEG_RATES = Rates(gpu=5e9, cpu=1e9)  # from host memory
@@ -43,7 +44,7 @@ def score_batch(model: Model, batch: Batch, workspace: Workspace, first_tour: in
     offsets = None if batch.offsets is None else on_device(batch.offsets, workspace)
     scores = kernels.score(atlas, ids, offsets, model.vehicle_weight, model.radius)
     if math.isnan(scores.sum()):
-        tour = int(np.isnan(on_host(scores)).argmax())
+        tour = int(np.isnan(to_host(scores)).argmax())
         refuse_unknown(model, batch[tour], batch.name(first_tour + tour))
     return scores
 
@@ -110,7 +111,7 @@ class ScoreJob(Job):
             batch = Batch(part.values, part.offsets, self.single, self.source)
         else:
             batch = Batch(self.tours["ids"][rows.start : rows.stop], None, self.single, self.source)
-        scores = on_host(score_batch(self.model, batch, workspace, rows.start))
+        scores = to_host(score_batch(self.model, batch, workspace, rows.start))
         release_pages(batch.ids)
         return scores
 

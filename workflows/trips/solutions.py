@@ -10,6 +10,7 @@ import narwhals as nw
 import numpy as np
 import pyarrow as pa
 
+from pairmill.kernels.interop import to_host
 from pairmill.kernels.trips.layout import DEPOT
 from pairmill.pipeline.errors import InputError
 from pairmill.workflows.trips.columns import MOST_ROWS, is_parquet, match_columns, read_columns
@@ -58,11 +59,7 @@ def _group(xp: Any, stops: Any, trips: Any) -> Solution:
     order = xp.argsort(numbers, kind="stable")
     tour = xp.full(len(stops) + len(names) + 1, DEPOT, np.int64)
     tour[xp.arange(len(stops)) + numbers[order] + 1] = stops[order]
-    return Solution(tour, on_host(names[by_appearance]))
-
-
-def on_host(array: Any) -> np.ndarray:
-    return array if isinstance(array, np.ndarray) else array.get()
+    return Solution(tour, to_host(names[by_appearance]))
 
 
 @functools.cache

@@ -9,7 +9,7 @@ from typing import Any, NoReturn
 import narwhals as nw
 import numpy as np
 
-from pairmill.kernels.interop import as_cupy, is_on_card, is_tensor, on_card_of
+from pairmill.kernels.interop import as_cupy, is_on_card, is_tensor, on_card_of, to_host
 from pairmill.kernels.ragged import offsets_of
 from pairmill.kernels.trips.layout import DEPOT
 from pairmill.pipeline.errors import InputError
@@ -17,7 +17,8 @@ from pairmill.workflows.mapped import open_npy
 from pairmill.workflows.reading import name_of
 from pairmill.workflows.trips.columns import is_table
 from pairmill.workflows.trips.model import Model
-from pairmill.workflows.trips.solutions import Solution, on_host, read_solution
+from pairmill.workflows.trips.solutions import Solution, read_solution
+from pairmill.workflows.writing import suffix_of
 
 
 @dataclass(frozen=True)
@@ -46,8 +47,8 @@ class Batch:
         return f"{self.source}, {own}" if self.source else own
 
     def to_host(self) -> "Batch":
-        offsets = None if self.offsets is None else on_host(self.offsets)
-        return Batch(on_host(self.ids), offsets, self.single, self.source)
+        offsets = None if self.offsets is None else to_host(self.offsets)
+        return Batch(to_host(self.ids), offsets, self.single, self.source)
 
 
 def example_of(tours: Any) -> Any:
@@ -77,7 +78,7 @@ def _ndim(value: Any) -> int:
 
 
 def _is_npy(source: Any) -> bool:
-    return _is_path(source) and os.fspath(source).lower().removesuffix(".gz").endswith(".npy")
+    return _is_path(source) and suffix_of(source) == ".npy"
 
 
 def _is_path(source: Any) -> bool:
@@ -137,7 +138,7 @@ def _join(tours: Any) -> Batch:
     offsets = offsets_of(np.array([len(array) for array in arrays]))
     dtype = arrays[0].dtype if len({array.dtype for array in arrays}) == 1 else np.dtype(np.int64)
     if isinstance(arrays[0], np.ndarray):
-        return Batch(np.concatenate(list(map(on_host, arrays)), dtype=dtype), offsets)
+        return Batch(np.concatenate(list(map(to_host, arrays)), dtype=dtype), offsets)
     import cupy
 
     return Batch(cupy.concatenate([as_cupy(a).astype(dtype) for a in arrays]), as_cupy(offsets))
@@ -151,7 +152,7 @@ def _checked_offsets(offsets: Any, ids: Any) -> Any:
         and (offsets[0] == 0) & (offsets[-1] == len(ids)) & (offsets[1:] >= offsets[:-1]).all()
     ):
         raise InputError(f"offsets must rise from 0 to the number of ids, {len(ids):,}")
-    return on_host(offsets) if isinstance(ids, np.ndarray) else as_cupy(offsets)
+    return to_host(offsets) if isinstance(ids, np.ndarray) else as_cupy(offsets)
 
 
 def as_solution(tour: Any, model: Model | None) -> Solution:
@@ -166,6 +167,6 @@ def as_solution(tour: Any, model: Model | None) -> Solution:
 
 def refuse_unknown(model: Model, tour: Any, name: str) -> NoReturn:
     """Name the first id of `tour` that is no stop's."""
-    ids = on_host(tour)
+    ids = to_host(tour)
     position = np.argmax((model.rows_of(ids) < 0) & (ids != DEPOT))
     raise InputError(f"{name}, position {position}: no stop has the id {ids[position]}")
