@@ -12,7 +12,7 @@
 // STRIPE_WORDS words goes in stripes, which pass on the steps along their bottom row in a byte for
 // each target symbol.
 
-#include "warp.cuh"
+#include "../warp.cuh"
 
 constexpr int WORD_BITS = 32, BYTE_ALPHABET = 256;
 constexpr unsigned TOP_BIT = 1u << (WORD_BITS - 1);

@@ -6,7 +6,7 @@
 // Mapping: a block is one warp, and takes one row.
 // Ties go to the lower column. Limits: 1 <= k <= columns.
 
-#include "warp.cuh"
+#include "../warp.cuh"
 
 constexpr int DIGIT_BITS = 8, DIGITS = 1 << DIGIT_BITS;
 constexpr int LOADS = 8;  // in flight for each lane: a lone warp is bound by their latency

@@ -16,8 +16,8 @@
 //
 // Limits: 32-bit cells need one sequence of each pair to be under 2^14 tokens, 64-bit cells 2^30.
 
+#include "../warp.cuh"
 #include "rows.cuh"
-#include "warp.cuh"
 
 constexpr int POLL_NANOSECONDS = 200;  // a waiting stripe leaves the scheduler to working ones
 

@@ -5,8 +5,8 @@
 //
 // Limits: rows of under 2^31 tokens. Sets of marked tokens are searched linearly.
 
+#include "../warp.cuh"
 #include "rows.cuh"
-#include "warp.cuh"
 
 enum Rule { REPEATS, BLANKS, SPARE_SEPARATORS };
 constexpr int NO_WORD = -1;

@@ -12,11 +12,11 @@
 // Defined by the launcher: BITS, the signed integer of the element's width; INFINITY_BITS, 0
 // unless the element is a float; THREADS, the size of a block.
 
+#include "../warp.cuh"
+
 using Bits = BITS;
 using Index = long long;
 
-constexpr int WARP = 32;
-constexpr unsigned ALL_LANES = 0xffffffffu;
 constexpr int LOADS_IN_FLIGHT = 4;  // for each thread; hides the latency of memory
 constexpr int VECTOR_BYTES = 16;
 constexpr int VECTOR = VECTOR_BYTES / sizeof(Bits);

@@ -20,7 +20,7 @@
 #define ARITHMETIC (__CUDA_ARCH__ >= 900 ? DPX : __CUDA_ARCH__ >= 800 ? HALF_MAX : SATURATING)
 #endif
 
-typedef unsigned Twin;  // two cells
+using Twin = unsigned;  // two cells
 
 constexpr int LARGEST_TERM = 2047;
 constexpr Twin BOTH = 0x00010001u;
@@ -28,30 +28,30 @@ constexpr unsigned HALF_SIGN = 0x8000u, HALF_ONE = 0x3c00u;
 
 // An integer as the fp16 pattern that adds it.
 __device__ __forceinline__ unsigned as_term(int value) {
-  return value < 0 ? HALF_SIGN | min(-value, LARGEST_TERM) : min(value, LARGEST_TERM);
+    return value < 0 ? HALF_SIGN | min(-value, LARGEST_TERM) : min(value, LARGEST_TERM);
 }
 
 __device__ __forceinline__ Twin add(Twin a, Twin b) {
-  Twin sum;
-  asm("add.f16x2 %0, %1, %2;" : "=r"(sum) : "r"(a), "r"(b));
-  return sum;
+    Twin sum;
+    asm("add.f16x2 %0, %1, %2;" : "=r"(sum) : "r"(a), "r"(b));
+    return sum;
 }
 
 __device__ __forceinline__ Twin subtract(Twin a, int amount) {
-  return add(a, (HALF_SIGN | amount) * BOTH);
+    return add(a, (HALF_SIGN | amount) * BOTH);
 }
 
 __device__ __forceinline__ Twin multiply_add(Twin a, Twin b, Twin c) {
-  Twin sum;
-  asm("fma.rn.f16x2 %0, %1, %2, %3;" : "=r"(sum) : "r"(a), "r"(b), "r"(c));
-  return sum;
+    Twin sum;
+    asm("fma.rn.f16x2 %0, %1, %2, %3;" : "=r"(sum) : "r"(a), "r"(b), "r"(c));
+    return sum;
 }
 
 // Each nibble of `selector` picks a byte of (b, a); with 8 added, it spreads that byte's sign.
 __device__ __forceinline__ unsigned permute(unsigned a, unsigned b, unsigned selector) {
-  unsigned picked;
-  asm("prmt.b32 %0, %1, %2, %3;" : "=r"(picked) : "r"(a), "r"(b), "r"(selector));
-  return picked;
+    unsigned picked;
+    asm("prmt.b32 %0, %1, %2, %3;" : "=r"(picked) : "r"(a), "r"(b), "r"(selector));
+    return picked;
 }
 
 // Selectors of `permute` for one half. Cells are never negative, so a spread sign is zero.
@@ -60,37 +60,37 @@ constexpr unsigned A_LOW = 0x10, A_HIGH = 0x32, B_LOW = 0x54, B_HIGH = 0x76, ZER
 #if ARITHMETIC == DPX
 
 __device__ __forceinline__ Twin largest(Twin any, Twin b, Twin c) {
-  return __vimax3_s16x2(any, b, c);
+    return __vimax3_s16x2(any, b, c);
 }
 
 __device__ __forceinline__ Twin next_gap(Twin gap, Twin opened) {
-  return __viaddmax_s16x2_relu(gap, (-EXTEND & 0xffff) * BOTH, opened);
+    return __viaddmax_s16x2_relu(gap, (-EXTEND & 0xffff) * BOTH, opened);
 }
 
 #else
 
 __device__ __forceinline__ Twin excess(Twin a, Twin b) {  // max(a - b, 0)
-  Twin difference;
-  asm("sub.sat.f16x2 %0, %1, %2;" : "=r"(difference) : "r"(a), "r"(b));
-  return difference;
+    Twin difference;
+    asm("sub.sat.f16x2 %0, %1, %2;" : "=r"(difference) : "r"(a), "r"(b));
+    return difference;
 }
 
 __device__ __forceinline__ Twin larger(Twin any, Twin cell) {
 #if ARITHMETIC == HALF_MAX
-  Twin result;
-  asm("max.f16x2 %0, %1, %2;" : "=r"(result) : "r"(any), "r"(cell));
-  return result;
+    Twin result;
+    asm("max.f16x2 %0, %1, %2;" : "=r"(result) : "r"(any), "r"(cell));
+    return result;
 #else
-  return add(cell, excess(any, cell));
+    return add(cell, excess(any, cell));
 #endif
 }
 
 __device__ __forceinline__ Twin largest(Twin any, Twin b, Twin c) {
-  return larger(larger(any, b), c);
+    return larger(larger(any, b), c);
 }
 
 __device__ __forceinline__ Twin next_gap(Twin gap, Twin opened) {
-  return larger(opened, excess(gap, EXTEND * BOTH));
+    return larger(opened, excess(gap, EXTEND * BOTH));
 }
 
 #endif
@@ -98,28 +98,28 @@ __device__ __forceinline__ Twin next_gap(Twin gap, Twin opened) {
 // One lane's ROWS consecutive rows, in registers. It keeps H(i-1, j-1) + s(i, j) rather than H:
 // each register is then read before it is written, and the compiler needs no moves.
 struct Column {
-  Twin paired[ROWS], E[ROWS], best;
+    Twin paired[ROWS], E[ROWS], best;
 
-  __device__ __forceinline__ void clear() {
+    __device__ __forceinline__ void clear() {
 #pragma unroll
-    for (int row = 0; row < ROWS; ++row) paired[row] = E[row] = 0;
-    best = 0;
-  }
-
-  // Finishes this column and begins the next. H and F come in from the row above, and go out to
-  // the row below. `add_score(h, row)` adds the row's score in the next column.
-  template <typename AddScore>
-  __device__ __forceinline__ void advance(Twin& H, Twin& F, AddScore add_score) {
-#pragma unroll
-    for (int row = 0; row < ROWS; ++row) {
-      const Twin above = H;
-      H = largest(paired[row], E[row], F);
-      paired[row] = add_score(above, row);
-      const Twin opened = subtract(H, FIRST);
-      E[row] = next_gap(E[row], opened);
-      F = next_gap(F, opened);
-      if (row % 2 == 1) best = largest(above, H, best);
-      else if (row == ROWS - 1) best = largest(H, H, best);
+        for (int row = 0; row < ROWS; ++row) paired[row] = E[row] = 0;
+        best = 0;
     }
-  }
+
+    // Finishes this column and begins the next. H and F come in from the row above, and go out to
+    // the row below. `add_score(h, row)` adds the row's score in the next column.
+    template <typename AddScore>
+    __device__ __forceinline__ void advance(Twin& H, Twin& F, AddScore add_score) {
+#pragma unroll
+        for (int row = 0; row < ROWS; ++row) {
+            const Twin above = H;
+            H = largest(paired[row], E[row], F);
+            paired[row] = add_score(above, row);
+            const Twin opened = subtract(H, FIRST);
+            E[row] = next_gap(E[row], opened);
+            F = next_gap(F, opened);
+            if (row % 2 == 1) best = largest(above, H, best);
+            else if (row == ROWS - 1) best = largest(H, H, best);
+        }
+    }
 };

@@ -6,9 +6,9 @@
 // One warp to a target; `stream` is all BOUNDARY beforehand.
 __global__ void fill_stream(const Code* codes, const Span* spans, const int* order,
                             const int* starts, int targets, Code* stream) {
-  const int target = blockIdx.x * (blockDim.x / WARP) + threadIdx.x / WARP;
-  if (target >= targets) return;
-  const Span span = spans[order[target]];
-  for (int at = threadIdx.x % WARP; at <= span.length; at += WARP)
-    stream[starts[target] + at] = at < span.length ? codes[span.start + at] : PADDING;
+    const int target = blockIdx.x * (blockDim.x / WARP) + threadIdx.x / WARP;
+    if (target >= targets) return;
+    const Span span = spans[order[target]];
+    for (int at = threadIdx.x % WARP; at <= span.length; at += WARP)
+        stream[starts[target] + at] = at < span.length ? codes[span.start + at] : PADDING;
 }

@@ -11,10 +11,9 @@
 //
 // Defined by the launcher: THREADS, the size of a block; RUN, the most legs for a lane.
 
+#include "../warp.cuh"
 #include "atlas.cuh"
 
-constexpr int WARP = 32;
-constexpr unsigned ALL_LANES = 0xffffffffu;
 constexpr int CHUNK = WARP * RUN;
 
 struct Stretch {

@@ -1,10 +1,12 @@
-// What the kernels of this folder share.
+// What the kernels of every domain share.
 
 constexpr int WARP = 32;
 constexpr unsigned ALL_LANES = 0xffffffffu;
 
-__device__ __forceinline__ int warp_max(int value) {
-    for (int distance = WARP / 2; distance > 0; distance /= 2) {
+// The largest value among lanes that are `stride` apart, within each group of `group` lanes. Both
+// are powers of two. All lanes call it.
+__device__ __forceinline__ int warp_max(int value, int stride = 1, int group = WARP) {
+    for (int distance = stride; distance < group; distance *= 2) {
         value = max(value, __shfl_xor_sync(ALL_LANES, value, distance));
     }
     return value;
