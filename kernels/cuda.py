@@ -1,4 +1,4 @@
-"""Compiling `.cu` files with CuPy, and sizing launches."""
+"""Compiling `.cu` files with CuPy, and preparing their launches."""
 
 import functools
 import re
@@ -88,6 +88,20 @@ def _with_includes(path: Path, seen: set[Path]) -> str:
 def c_type(dtype: np.dtype) -> str:
     """An integer type's name in a kernel."""
     return f"{'signed' if dtype.kind == 'i' else 'unsigned'} {_C_INTEGERS[dtype.itemsize]}"
+
+
+def constant(array: np.ndarray) -> DeviceArray:
+    """A flat copy on the current card of a small array that many calls pass. Do not write to it."""
+    return _constant(array.tobytes(), array.dtype, current_card())
+
+
+@functools.lru_cache(maxsize=256)
+def _constant(content: bytes, dtype: np.dtype, card: int) -> DeviceArray:
+    import cupy
+
+    copy = cupy.asarray(np.frombuffer(content, dtype))
+    cupy.cuda.get_current_stream().synchronize()  # other streams will read it too
+    return copy
 
 
 def current_card() -> int:

@@ -24,6 +24,7 @@ BATCH_QUERIES = 2**16 - 1  # the height of a grid
 THREAD_CELLS_PER_SECOND = 2e9
 CARD_CELLS_PER_SECOND = 2e12
 LISTED_PAIRS_PER_SECOND = 5e6
+LISTING_SECONDS = 1e-3
 
 
 def count_operations(
@@ -147,7 +148,7 @@ def _few_and_long(queries: Ragged, targets: Ragged) -> bool:
     largest = int(queries.lengths.max()) * int(targets.lengths.max())
     cells, pairs = len(queries.values) * len(targets.values), len(queries) * len(targets)
     shared_seconds = cells / CARD_CELLS_PER_SECOND + pairs / LISTED_PAIRS_PER_SECOND
-    return largest / THREAD_CELLS_PER_SECOND > shared_seconds + 1e-3
+    return largest / THREAD_CELLS_PER_SECOND > shared_seconds + LISTING_SECONDS
 
 
 def _by_operations(queries: Ragged, targets: Ragged) -> np.ndarray:

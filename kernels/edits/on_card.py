@@ -15,7 +15,7 @@ from pairmill.kernels.cuda import (
     c_type,
     card_attribute,
     ceil_div,
-    current_card,
+    constant,
 )
 from pairmill.kernels.edits.sequences import Costs, Markers, Rule, Spans
 
@@ -69,15 +69,7 @@ def _rows(spans: Spans) -> np.ndarray:
 
 
 def _token_set(tokens: np.ndarray) -> tuple[DeviceArray, np.int32]:
-    return _resident(tokens.tobytes(), current_card()), np.int32(len(tokens))
-
-
-@functools.lru_cache(maxsize=256)
-def _resident(content: bytes, card: int) -> DeviceArray:
-    """A training loop passes the same markers to every call."""
-    copy = cupy.asarray(np.frombuffer(content, np.uint8))
-    cupy.cuda.get_current_stream().synchronize()  # other streams will read it too
-    return copy
+    return constant(tokens), np.int32(len(tokens))
 
 
 def compact(

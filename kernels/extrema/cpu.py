@@ -15,6 +15,7 @@ from pairmill.kernels.cores import (
     inlined,
     on_all_cores,
     over_ranges,
+    read_only,
 )
 from pairmill.kernels.extrema.order import Order, order_of
 
@@ -60,8 +61,7 @@ def _best_of_parts(array: np.ndarray, parts: int, order: Order) -> tuple[np.ndar
 
 def _search(array: np.ndarray, order: Order) -> tuple[np.ndarray, np.ndarray]:
     outer, length, inner = array.shape
-    bits = array.view(order.bits)
-    bits.flags.writeable = False  # or Numba compiles once more, for writable arrays
+    bits = read_only(array.view(order.bits))
     values, indices = np.empty((outer, inner), order.bits), np.empty((outer, inner), np.int64)
     limits, as_bits = np.iinfo(order.bits), order.bits.type
     magnitude = limits.max if order.infinity else 0

@@ -38,16 +38,6 @@ __all__ = [
 
 SEGMENT_MAXIMA = Kernel("protein/select.cu", "segment_maxima")
 COLLECT = Kernel("protein/select.cu", "collect")
-COMPILE_CHECKS = (
-    FILL_STREAM,
-    COLLECT,
-    gpu_packed.scan_kernel("signed char", Shape(32, skewed=False), True, (11, 1)),
-    gpu_packed.scan_kernel("short", Shape(6, skewed=True), True, (11, 1)),
-    gpu_packed.scan_kernel("signed char", Shape(12, skewed=True, lanes=16), False, (11, 1)),
-    gpu_packed.pairs_kernel(7, (11, 1)),
-    gpu_wide.wide_kernel("signed char", 8, Mode.LOCAL, Detail.PATH),
-    gpu_wide.wide_kernel("short", 4, Mode.SEMI_GLOBAL, Detail.SCORE),
-)
 
 THREADS = 256
 SEGMENTS_PER_HIT = 4  # more give a tighter bound, but more for the host to partition
@@ -140,3 +130,16 @@ def _collect(matrix: tuple, bounds: DeviceArray | None, expected: int) -> np.nda
         if (count := int(found[0])) <= capacity:
             return found[1 : 1 + 3 * count].reshape(count, 3).T
         capacity = count
+
+
+_BYTE, _SHORT = np.dtype(np.int8), np.dtype(np.int16)
+COMPILE_CHECKS = [
+    FILL_STREAM,
+    COLLECT,
+    gpu_packed.scan_kernel(_BYTE, Shape(32, skewed=False), True, (11, 1)),
+    gpu_packed.scan_kernel(_SHORT, Shape(6, skewed=True), True, (11, 1)),
+    gpu_packed.scan_kernel(_BYTE, Shape(12, skewed=True, lanes=16), False, (11, 1)),
+    gpu_packed.pairs_kernel(7, (11, 1)),
+    gpu_wide.wide_kernel(_BYTE, 8, Mode.LOCAL, Detail.PATH),
+    gpu_wide.wide_kernel(_SHORT, 4, Mode.SEMI_GLOBAL, Detail.SCORE),
+]

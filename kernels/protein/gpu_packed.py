@@ -6,10 +6,10 @@ from bisect import bisect_left
 import cupy
 import numpy as np
 
-from pairmill.kernels.cuda import WARP, DeviceArray, Kernel, card_attribute, ceil_div
+from pairmill.kernels.cuda import WARP, DeviceArray, Kernel, c_type, card_attribute, ceil_div
 from pairmill.kernels.protein.layout import Shape, choose_shape, lay_out
 from pairmill.kernels.protein.model import BORDER_BYTES, BOUNDARY, Scoring
-from pairmill.kernels.protein.resident import ResidentQueries, ResidentTargets, entry_type
+from pairmill.kernels.protein.resident import ResidentQueries, ResidentTargets
 
 FIRST_INEXACT = 2047
 """A packed score from here on has to be redone wider."""
@@ -43,12 +43,12 @@ def scan_threads(shape: Shape) -> int:
     return 256 if shape.skewed and shape.rows <= 12 else 512
 
 
-def scan_kernel(entry: str, shape: Shape, borders: bool, gaps: tuple[int, int]) -> Kernel:
+def scan_kernel(entry: np.dtype, shape: Shape, borders: bool, gaps: tuple[int, int]) -> Kernel:
     switches = {"SKEWED": int(shape.skewed), "BORDERS": int(borders)}
     defines = _defines(
         *gaps, ROWS=shape.rows, LANES=shape.lanes, THREADS=scan_threads(shape), **switches
     )
-    return Kernel("protein/scan.cu", f"scan<{entry}>", defines)
+    return Kernel("protein/scan.cu", f"scan<{c_type(entry)}>", defines)
 
 
 def pairs_kernel(rows: int, gaps: tuple[int, int]) -> Kernel:
@@ -73,7 +73,7 @@ def scan(
     has_borders = layout.stripes[0] > 1
     table = queries.table_arguments(scoring)
     gaps = (scoring.gap_open, scoring.gap_extend)
-    kernel = scan_kernel(entry_type(table[0]), shape, has_borders, gaps)
+    kernel = scan_kernel(table[0].dtype, shape, has_borders, gaps)
     shared_bytes = ceil_div(shape.rows, 4) * QUAD_BYTES
     resident = kernel.resident_blocks(threads, shared_bytes)
     useful_blocks = ceil_div(stream_length, CODES_PER_BLOCK)

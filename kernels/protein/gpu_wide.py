@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import cupy
 import numpy as np
 
-from pairmill.kernels.cuda import WARP, DeviceArray, Kernel, ceil_div
+from pairmill.kernels.cuda import WARP, DeviceArray, Kernel, c_type, ceil_div
 from pairmill.kernels.protein.model import (
     BORDER_BYTES,
     FIELDS,
@@ -15,21 +15,16 @@ from pairmill.kernels.protein.model import (
     Scoring,
     field_count,
 )
-from pairmill.kernels.protein.resident import (
-    Resident,
-    ResidentQueries,
-    ResidentTargets,
-    entry_type,
-)
+from pairmill.kernels.protein.resident import Resident, ResidentQueries, ResidentTargets
 from pairmill.kernels.ragged import gather, offsets_of
 
 MOST_SCRATCH_BYTES = 2**30  # more would take longer to allocate than it saves
 SIZE_SPREAD = 4  # pairs share a launch, and so a scratch size, if within this factor
 
 
-def wide_kernel(entry: str, rows: int, mode: Mode, detail: Detail) -> Kernel:
+def wide_kernel(entry: np.dtype, rows: int, mode: Mode, detail: Detail) -> Kernel:
     defines = (("ROWS", rows), ("MODE", int(mode)), ("DETAIL", int(detail)))
-    return Kernel("protein/wide.cu", f"align<{entry}>", defines)
+    return Kernel("protein/wide.cu", f"align<{c_type(entry)}>", defines)
 
 
 class _Launcher:
@@ -45,7 +40,7 @@ class _Launcher:
         rows = 4 if queries.longest <= 4 * WARP else 8
         gaps = (np.int32(scoring.gap_open), np.int32(scoring.gap_extend))
         self._inputs = (*table, queries.spans, targets.codes, targets.spans, *gaps)
-        self._kernel = wide_kernel(entry_type(table[0]), rows, scoring.mode, detail)
+        self._kernel = wide_kernel(table[0].dtype, rows, scoring.mode, detail)
         self._stripe, self._traces = rows * WARP, detail >= Detail.COUNTS
         self.budget = min(scratch_bytes, MOST_SCRATCH_BYTES)
         self.warps = self._kernel.resident_blocks(WARP)

@@ -1,13 +1,11 @@
 """Sequences on the card."""
 
-import functools
 from dataclasses import dataclass
-from typing import Any
 
 import cupy
 import numpy as np
 
-from pairmill.kernels.cuda import WARP, DeviceArray, Kernel, ceil_div, current_card
+from pairmill.kernels.cuda import WARP, DeviceArray, Kernel, ceil_div, constant
 from pairmill.kernels.protein.model import BOUNDARY, Queries, Scoring
 from pairmill.kernels.ragged import Ragged, offsets_of
 
@@ -41,9 +39,7 @@ class ResidentQueries(Resident):
 
     def table_arguments(self, scoring: Scoring) -> tuple[DeviceArray, np.int32, DeviceArray]:
         """The kernels' `table`, `by_position` and `query_codes`."""
-        table = self.profile
-        if table is None:
-            table = _matrix_on_card(scoring.matrix.tobytes(), scoring.matrix.dtype, current_card())
+        table = constant(scoring.matrix) if self.profile is None else self.profile
         return table, np.int32(self.profile is not None), self.codes
 
 
@@ -54,15 +50,6 @@ class ResidentTargets(Resident):
     order: DeviceArray
     starts: DeviceArray
     host_order: np.ndarray
-
-
-@functools.lru_cache(maxsize=16)
-def _matrix_on_card(content: bytes, dtype: np.dtype, card: int) -> DeviceArray:
-    return cupy.asarray(np.frombuffer(content, dtype))
-
-
-def entry_type(table: Any) -> str:
-    return "signed char" if table.dtype == np.int8 else "short"
 
 
 def _spans(starts: np.ndarray, lengths: np.ndarray) -> DeviceArray:

@@ -91,7 +91,7 @@ __device__ __forceinline__ void sweep(const uint4* profile, unsigned wiring, con
     for (; left > 0; left -= UNROLL) {
 #pragma unroll
         for (int step = 0; step < UNROLL; ++step) {
-            // This step finishes the column before `code`, or in a skewed high half the one before that.
+            // This step finishes the column before `code`; a skewed high half is one further back.
             const int next_code = codes[step + 1];
             if (BORDERS && lane == 0) incoming = border[step];
 

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from pairmill.kernels.cores import compiled, inlined, over_ranges
+from pairmill.kernels.cores import compiled, inlined, over_ranges, read_only
 from pairmill.kernels.trips.layout import (
     ABOARD,
     DELIVERED,
@@ -42,7 +42,7 @@ def score(
     """The cost of each row of `ids`, or of each run between `offsets`; NaN for an unknown id."""
     starts = np.arange(len(ids) + 1) * ids.shape[1] if offsets is None else offsets
     scores = np.empty(len(starts) - 1)
-    atlas, flat, starts = _frozen_atlas(atlas), _frozen(ids.reshape(-1)), _frozen(starts)
+    atlas, flat, starts = _read_only_atlas(atlas), read_only(ids.reshape(-1)), read_only(starts)
 
     def score_part(start: int, stop: int) -> None:
         _score(atlas, flat, starts[start : stop + 1], vehicle, scores[start:stop])
@@ -53,8 +53,8 @@ def score(
 
 def trace(atlas: Atlas, ids: np.ndarray, vehicle: float, radius: float) -> Trace:
     """Follow one tour, with a visit to the depot added at each end."""
-    atlas, slots = _frozen_atlas(atlas), np.full(len(ids) + 2, DEPOT, np.uint32)
-    _find_slots(atlas, _frozen(ids), slots[1:-1])
+    atlas, slots = _read_only_atlas(atlas), np.full(len(ids) + 2, DEPOT, np.uint32)
+    _find_slots(atlas, read_only(ids), slots[1:-1])
     at_depot = slots == DEPOT
     depots = np.flatnonzero(at_depot)
     marks = np.zeros((len(slots), TURN + 1))
@@ -76,25 +76,18 @@ def price_moves(
 ) -> np.ndarray:
     """Each move's change in cost, or infinity if it leaves a trip heavier than `capacity`."""
     changes = np.empty(len(sources))
-    places, kind = _frozen(atlas.places), MOVES.index(move)
+    places, kind = read_only(atlas.places), MOVES.index(move)
 
     def price_part(start: int, stop: int) -> None:
-        moves = _frozen(sources[start:stop]), _frozen(targets[start:stop])
+        moves = read_only(sources[start:stop]), read_only(targets[start:stop])
         _price_moves(places, tour, kind, *moves, vehicle, capacity, changes[start:stop])
 
     over_ranges(price_part, len(changes), THREAD_MOVES)
     return changes * radius
 
 
-def _frozen(array: np.ndarray) -> np.ndarray:
-    """Numba would compile once for writable arrays and again for mapped ones."""
-    view = array.view()
-    view.flags.writeable = False
-    return view
-
-
-def _frozen_atlas(atlas: Atlas) -> Atlas:
-    return Atlas(_frozen(atlas.places), _frozen(atlas.keys))
+def _read_only_atlas(atlas: Atlas) -> Atlas:
+    return Atlas(read_only(atlas.places), read_only(atlas.keys))
 
 
 @compiled

@@ -7,7 +7,7 @@ import numpy as np
 DEPOT = 0  # both its id and its slot
 X, Y, Z, WEIGHT = range(4)
 
-# The columns of `trace`: what holds at one position of a tour, within its trip.
+# The columns of `Trace.marks`: what holds at one position of a tour, within its trip.
 FROM_DEPOT, TO_DEPOT, DELIVERED, ABOARD, TURN = range(5)
 
 MOVES = ("relocate", "swap", "two_opt")
@@ -36,7 +36,7 @@ class Atlas(NamedTuple):
 class Trace(NamedTuple):
     """A tour that starts and ends at the depot, position by position and trip by trip.
 
-    Distances are in radians. DELIVERED and ABOARD both count the stop itself, and all four are 0
+    Distances are in radians. DELIVERED and ABOARD both count the stop itself, and every mark is 0
     at the depot. TURN sums, over the trip so far, what driving it backwards would add.
     """
 

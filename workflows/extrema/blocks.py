@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from pairmill.kernels import back_end
+from pairmill.kernels.interop import to_host
 from pairmill.kernels.topk import merge_best
 
 
@@ -77,11 +78,11 @@ def winners_of_block(
     if isinstance(block, np.ndarray):
         block = in_native_order(block)
     found = winner_of_all(block, largest) if axis is None else winners_along(block, axis, largest)
-    values, indices = found if isinstance(block, np.ndarray) else (part.get() for part in found)
+    values, indices = map(to_host, found)
     if axis is not None:
-        return Winners(np.asarray(values), np.asarray(indices + corner[axis]))
+        return Winners(values, np.asarray(indices + corner[axis]))
     place = np.add(np.unravel_index(indices, block.shape), corner)
-    return Winners(np.asarray(values), np.asarray(np.ravel_multi_index(tuple(place), tuple(shape))))
+    return Winners(values, np.asarray(np.ravel_multi_index(tuple(place), tuple(shape))))
 
 
 def in_native_order(block: np.ndarray) -> np.ndarray:
