@@ -16,7 +16,7 @@ STRIPE = 64
 ALL_BORDERS_BYTES = 2**20  # up to here every border is kept, which saves a sweep
 
 # Numba makes floats of a mix of signed and unsigned 64-bit integers.
-ZERO, ONE, TOP = np.uint64(0), np.uint64(1), np.uint64(STRIPE - 1)
+ZERO, ONE = np.uint64(0), np.uint64(1)
 
 
 @inlined
