@@ -1,6 +1,5 @@
 """Edit operations (E1, E2), all pairs of strings (E3), a training loop's call, and WER."""
 
-import sys
 from collections.abc import Callable, Iterator
 from functools import partial
 from importlib import import_module
@@ -9,7 +8,14 @@ from typing import Any
 
 import numpy as np
 
-from benchmarks.harness import Measurement, median_seconds, peak_bytes, real_file, report
+from benchmarks.harness import (
+    Measurement,
+    array_library,
+    main,
+    median_seconds,
+    peak_bytes,
+    real_file,
+)
 from pairmill import edits
 
 SYMBOLS = 28
@@ -54,7 +60,7 @@ def with_peak(call: Callable[[], Any], device: str) -> tuple[Any, str]:
 def operations(name: str, device: str, pairs: int, length: int, copies: int = 1) -> Measurement:
     import kaldialign
 
-    xp = import_module("cupy") if device == "gpu" else np
+    xp = array_library(device)
     sides = changed_pairs(pairs, length)
     lengths = xp.full(pairs * copies, length, np.int32)
     arrays = [xp.tile(xp.asarray(side), (copies, 1)) for side in sides]
@@ -78,7 +84,7 @@ def training_calls(device: str) -> Iterator[Measurement]:
     """A small batch, where the call's own overhead decides."""
     given = (*(side.astype(np.int64) for side in changed_pairs(32, 200)), *np.full((2, 32), 200))
     expected = edits.operations(*given, device="cpu").tolist()
-    kinds = {"NumPy": np.asarray} if device == "cpu" else {"CuPy": import_module("cupy").asarray}
+    kinds = {"CuPy" if device == "gpu" else "NumPy": array_library(device).asarray}
     if device == "gpu" and find_spec("torch"):
         kinds["PyTorch"] = partial(import_module("torch").as_tensor, device="cuda")
     for kind, convert in kinds.items():
@@ -156,6 +162,4 @@ def tenfold(device: str) -> Iterator[Measurement]:
 
 
 if __name__ == "__main__":
-    chosen = sys.argv[1] if len(sys.argv) > 1 else "gpu"
-    report(measure(chosen))
-    report(tenfold(chosen))
+    main(measure, tenfold)

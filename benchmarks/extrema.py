@@ -1,27 +1,18 @@
 """R1: argmax of 1 GiB, beside the card's copy rate and CuPy, or beside NumPy on a CPU."""
 
 import math
-import sys
 from collections.abc import Iterator
 from functools import partial
 from typing import Any
 
 import numpy as np
 
-from benchmarks.harness import Measurement, median_seconds, peak_bytes, report
+from benchmarks.harness import Measurement, array_library, main, median_seconds, peak_bytes
 from pairmill import extrema
 
 TYPES = ("float32", "float64", "int8", "int16", "int32", "int64")
 SIZES = {"gpu": 2**30, "cpu": 2**28}
 REPEATS = {"gpu": 15, "cpu": 3}
-
-
-def _library(device: str) -> Any:
-    if device == "cpu":
-        return np
-    import cupy
-
-    return cupy
 
 
 def _random_bytes(xp: Any, size: int) -> Any:
@@ -44,7 +35,7 @@ def _compare(workload: str, note: str, array: Any, axis: int | None, device: str
 
 
 def measure(device: str) -> Iterator[Measurement]:
-    xp = _library(device)
+    xp = array_library(device)
     source = _random_bytes(xp, SIZES[device])
     seconds = median_seconds(partial(xp.copyto, xp.empty_like(source), source), REPEATS[device])
     rate = 2 * source.nbytes / seconds / 1e9
@@ -60,7 +51,7 @@ def measure(device: str) -> Iterator[Measurement]:
 
 
 def tenfold(device: str) -> Iterator[Measurement]:
-    xp = _library(device)
+    xp = array_library(device)
     array = xp.concatenate([_random_bytes(xp, SIZES[device])] * 10).view("float32")
     array[-12345] = 2
     search = partial(extrema.argmax, array, device=device)
@@ -72,6 +63,4 @@ def tenfold(device: str) -> Iterator[Measurement]:
 
 
 if __name__ == "__main__":
-    chosen = sys.argv[1] if len(sys.argv) > 1 else "cpu"
-    report(measure(chosen))
-    report(tenfold(chosen))
+    main(measure, tenfold)

@@ -7,7 +7,9 @@ import time
 import tracemalloc
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from importlib import import_module
 from pathlib import Path
+from typing import Any
 
 STAND_INS: set[str] = set()
 """The real files that this process did without."""
@@ -72,6 +74,10 @@ def peak_bytes(call: Callable[[], object], device: str) -> int:
         tracemalloc.stop()
 
 
+def array_library(device: str) -> Any:
+    return import_module("cupy" if device == "gpu" else "numpy")
+
+
 def real_file(name: str) -> Path | None:
     """A file under `PAIRMILL_TEST_DATA`; if absent, the caller generates a stand-in."""
     folder = os.environ.get("PAIRMILL_TEST_DATA")
@@ -85,3 +91,9 @@ def real_file(name: str) -> Path | None:
 def report(measurements: Iterable[Measurement]) -> None:
     for measurement in measurements:
         print(measurement, flush=True)
+
+
+def main(*parts: Callable[[str], Iterable[Measurement]]) -> None:
+    """`python -m benchmarks.SUITE [cpu|gpu]` prints a suite's figures, and publishes none."""
+    for part in parts:
+        report(part(sys.argv[1] if sys.argv[1:] else "cpu"))

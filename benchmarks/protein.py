@@ -15,7 +15,7 @@ import numpy as np
 import parasail
 import psutil
 
-from benchmarks.harness import Measurement, median_seconds, report
+from benchmarks.harness import Measurement, main, median_seconds
 from benchmarks.protein_inputs import cells, four_proteomes, proteins, random_set, write_fasta
 from benchmarks.protein_peers import cudasw_tcups, pyopal_gcups
 from pairmill import InputWarning, protein
@@ -136,6 +136,7 @@ def run_command(queries: list[str], targets: list[str], *options: str) -> tuple[
             peak = max(peak, process.memory_info().rss)
             time.sleep(0.02)
         seconds = time.perf_counter() - start
+        assert process.returncode == 0
         return seconds, output.read_bytes().count(b"\n"), f"{peak / 1e6:,.0f} MB"
 
 
@@ -189,4 +190,4 @@ def tenfold(device: str) -> Iterator[Measurement]:
 
 
 if __name__ == "__main__":
-    report(measure(sys.argv[1] if sys.argv[1:] else "cpu"))
+    main(measure)

@@ -26,14 +26,11 @@ def _number(value: float) -> str:
 
 
 def _table(device: str, run: dict) -> Iterator[str]:
-    stand_ins = f" Generated data stood in for {', '.join(run['stand_ins'])}." * bool(
-        run["stand_ins"]
-    )
+    absent = ", ".join(run["stand_ins"])
+    stand_ins = f" Generated data stood in for {absent}." if absent else ""
     yield from (f"{device.upper()}: {run['machine']}.{stand_ins}", "")
-    yield from (
-        "| workload | what | seconds | pairmill | peer, same run |",
-        "|---|---|--:|--:|---|",
-    )
+    yield "| workload | what | seconds | pairmill | peer, same run |"
+    yield "|---|---|--:|--:|---|"
     for row in run["rows"]:
         figure = "" if row["unit"] == "s" else f"{_number(row['value'])} {row['unit']}"
         peer = ""

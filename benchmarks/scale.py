@@ -8,7 +8,6 @@ import asyncio
 import dataclasses
 import logging
 import multiprocessing
-import sys
 import tempfile
 import time
 import warnings
@@ -24,7 +23,7 @@ import psutil
 from distributed import Client, Worker
 
 import pairmill
-from benchmarks.harness import Measurement, report
+from benchmarks.harness import Measurement, main
 from benchmarks.protein import SCORES_ONLY, check_hits
 from benchmarks.protein_inputs import cells, four_proteomes, proteins
 from pairmill import protein
@@ -188,4 +187,4 @@ def measure(device: str) -> Iterator[Measurement]:
 
 
 if __name__ == "__main__":
-    report(measure(sys.argv[1] if sys.argv[1:] else "cpu"))
+    main(measure)

@@ -1,13 +1,19 @@
 """T1: tours of 100,000 gifts in about 1,450 trips, beside the same sum in NumPy."""
 
-import sys
 from collections.abc import Iterator
 from functools import partial
 from typing import Any
 
 import numpy as np
 
-from benchmarks.harness import Measurement, median_seconds, peak_bytes, real_file, report
+from benchmarks.harness import (
+    Measurement,
+    array_library,
+    main,
+    median_seconds,
+    peak_bytes,
+    real_file,
+)
 from pairmill import trips
 
 GIFTS, TRIPS = 100_000, 1_450
@@ -29,10 +35,7 @@ def _population(count: int, device: str) -> Any:
     tour = np.append(np.arange(1, GIFTS + 1), np.zeros(TRIPS - 1)).astype(np.int32)
     rng = np.random.default_rng(0)
     first, second = (np.array([rng.permutation(len(tour)) for _ in range(n)]) for n in (128, 160))
-    if device == "cpu":
-        xp = np
-    else:
-        import cupy as xp
+    xp = array_library(device)
     orders, second = xp.asarray(tour[first]), xp.asarray(second)
     population = xp.empty((count, len(tour)), np.int32)
     for number, start in enumerate(range(0, count, len(orders))):
@@ -65,7 +68,7 @@ def _scoring(name: str, note: str, problem: trips.Problem, tours: Any, device: s
 
 
 def _moves(problem: trips.Problem, tour: Any, device: str) -> Measurement:
-    xp = sys.modules["cupy" if device == "gpu" else "numpy"]
+    xp = array_library(device)
     i, j = xp.asarray(np.random.default_rng(0).integers(len(tour), size=(2, MOVES)))
     price = partial(problem.cost_changes, tour, "two_opt", i, j, device=device)
     moved = trips.apply_move(tour, "two_opt", int(i[0]), int(j[0]))
@@ -96,6 +99,4 @@ def tenfold(device: str) -> Iterator[Measurement]:
 
 
 if __name__ == "__main__":
-    chosen = sys.argv[1] if len(sys.argv) > 1 else "cpu"
-    report(measure(chosen))
-    report(tenfold(chosen))
+    main(measure, tenfold)
