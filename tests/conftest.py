@@ -9,6 +9,12 @@ from hypothesis import HealthCheck, settings
 from pairmill.pipeline import run
 from pairmill.pipeline.devices import probe_card
 
+EXAMPLES = Path(__file__).parents[1] / "examples"
+# `getrusage` would count the parent's peak in.
+REPORT_PEAK = """import atexit
+atexit.register(lambda: print(open("/proc/self/status").read().split("VmHWM:")[1].split()[0]))
+"""
+
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=HealthCheck
 )
@@ -57,6 +63,15 @@ def tile_seconds(monkeypatch):
     return lambda seconds: monkeypatch.setattr(run, "TILE_SECONDS", seconds)
 
 
+@pytest.fixture
+def trace(tmp_path, monkeypatch):
+    """The folder in which `pipeline/jobs.py`'s `record` logs tiles and finds its orders."""
+    folder = tmp_path / "trace"
+    folder.mkdir()
+    monkeypatch.setenv("TRACE", str(folder))
+    return folder
+
+
 @pytest.fixture(scope="session")
 def command():
     """Runs `pairmill ARGUMENTS...` as a process, and checks its exit status."""
@@ -74,3 +89,24 @@ def command():
         return done
 
     return run_command
+
+
+def _output_of_python(*arguments, **options):
+    return subprocess.check_output([sys.executable, *map(str, arguments)], text=True, **options)
+
+
+@pytest.fixture(scope="session")
+def example():
+    """Runs a script of `examples/` with arguments, and gives what it prints."""
+    return lambda name, *words, **options: _output_of_python(EXAMPLES / name, *words, **options)
+
+
+@pytest.fixture(scope="session")
+def with_peak():
+    """Runs code in a new process, and gives what it prints and the most bytes that it held."""
+
+    def run_code(code, *arguments, **options):
+        lines = _output_of_python("-c", REPORT_PEAK + code, *arguments, **options).splitlines()
+        return "\n".join(lines[:-1]), 1024 * int(lines[-1])
+
+    return run_code

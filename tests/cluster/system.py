@@ -1,5 +1,6 @@
 """What tests with real processes share."""
 
+import json
 import os
 import shutil
 import subprocess
@@ -56,6 +57,12 @@ def listening(processes):
     """The addresses on which the processes listen."""
     sockets = [socket for process in processes for socket in process.net_connections("tcp")]
     return [socket.laddr for socket in sockets if socket.status == psutil.CONN_LISTEN]
+
+
+def events(run_dir, kind):
+    """The entries of one kind in a run directory's journal."""
+    lines = filter(None, (run_dir / "journal.jsonl").read_text().split("\n"))
+    return [event for event in map(json.loads, lines) if event["event"] == kind]
 
 
 def fetch(url):

@@ -1,6 +1,5 @@
 """What only a real card can show."""
 
-import json
 import re
 import subprocess
 import sys
@@ -14,7 +13,7 @@ from pairmill import map_tiles, protein
 from pairmill.pipeline import clusters
 from pairmill.workflows.cluster.doctor import _examine_workers
 from pairmill.workflows.protein.synthetic import random_proteins
-from tests.cluster.system import PATIENCE, environment, fetch, until
+from tests.cluster.system import PATIENCE, environment, events, fetch, until
 
 pytestmark = pytest.mark.gpu
 
@@ -26,11 +25,6 @@ def search(**options):
     random = np.random.default_rng(0)
     queries, targets = (random_proteins(random.integers(30, 300, n), random) for n in (40, 400))
     return protein.search(queries, targets, top=5, device="gpu", **options)
-
-
-def events(run_dir, kind):
-    lines = filter(None, (run_dir / "journal.jsonl").read_text().split("\n"))
-    return [event for event in map(json.loads, lines) if event["event"] == kind]
 
 
 def test_a_local_cuda_cluster(tile_seconds, tmp_path):

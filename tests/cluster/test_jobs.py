@@ -1,6 +1,5 @@
 """The five jobs get their resuming and their splitting from the engine alone."""
 
-import json
 import signal
 import subprocess
 import sys
@@ -9,7 +8,7 @@ import numpy as np
 import pytest
 import scipy.sparse
 
-from tests.cluster.system import PATIENCE, environment
+from tests.cluster.system import PATIENCE, environment, events
 
 # The real command with tiny tiles, and a fault as its first argument.
 FAULTY = """
@@ -95,6 +94,5 @@ def test_a_job_survives_kill_9_and_a_lack_of_memory(domain, command, client, tmp
     resume = ("--run-dir", "run", "--cluster", client.scheduler.address, "--memory", "50MB")
     assert "resuming from run" in command(*arguments, *resume, **options).stderr
     assert taken() == whole
-    events = map(json.loads, filter(None, (tmp_path / "run/journal.jsonl").read_text().split("\n")))
-    tiles = [event["tile"] for event in events if event["event"] == "compute"]
+    tiles = [event["tile"] for event in events(tmp_path / "run", "compute")]
     assert len(tiles) == len(set(tiles)) > 3

@@ -1,12 +1,8 @@
-import subprocess
-import sys
-
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 
 from pairmill import InputError, RunError, map_tiles
-from tests.cluster.system import ROOT
 
 A, B = (
     np.random.default_rng(seed).integers(0, 9, (count, 3)) for seed, count in [(0, 23), (1, 17)]
@@ -104,8 +100,7 @@ def test_misuse_is_refused(arguments, options, message):
         map_tiles(*arguments, **options)
 
 
-def test_the_example(tmp_path):
-    command = [sys.executable, ROOT / "examples" / "own_kernel.py", tmp_path]
+def test_the_example(example, tmp_path):
     for _ in range(2):  # the second process must recognise the first one's functions
-        assert subprocess.check_output(command, text=True).startswith("2000 of 2000 queries")
+        assert example("own_kernel.py", tmp_path).startswith("2000 of 2000 queries")
     assert (tmp_path / "journal.jsonl").read_text().count('"compute"') == 10

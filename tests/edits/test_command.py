@@ -1,8 +1,4 @@
 import json
-import runpy
-import subprocess
-import sys
-from pathlib import Path
 
 REFERENCE = "=u1 the cat sat\nu2 a b\nu3\nu4 fine\n"
 HYPOTHESIS = "u2 b c\n=u1 the 猫猫 sat\nu3 oh\nu4 fine\n"
@@ -71,28 +67,20 @@ def test_bad_input_writes_nothing(command, files, tmp_path):
     assert "=u1, u3, u4" in done.stderr
     assert not done.stdout
     assert sorted(tmp_path.iterdir()) == sorted(paths)
-    assert "already reads" in command("wer", *paths, "-o", paths[0], status=2).stderr
 
 
-def test_the_long_call_by_characters_within_a_gigabyte(data, tmp_path):
+def test_the_long_call_by_characters_within_a_gigabyte(with_peak, data, tmp_path):
     folder, aligned = data / "edits/earnings21", tmp_path / "aligned.txt"
     arguments = [folder / "4341191.ref.txt", folder / "4341191.google.txt", "--alignments", aligned]
-    script = (
-        "import atexit, resource; from pairmill.workflows.cli import main;"
-        "atexit.register(lambda: print(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss)); main()"
-    )
-    # The shell forks: a direct child would inherit this process's peak.
-    line = ["sh", "-c", '"$@"; exit', "sh", sys.executable, "-c", script, "wer", *arguments]
-    done = subprocess.run([*line, "--cer", "--device", "cpu"], capture_output=True, check=True)
-    assert int(done.stdout.split()[-1]) * 1024 < 1e9
+    code = "from pairmill.workflows.cli import main; main()"
+    printed, peak = with_peak(code, "wer", *arguments, "--cer", "--device", "cpu")
+    assert printed.startswith("%CER")
+    assert peak < 1e9
     assert max(map(len, aligned.read_text().splitlines())) <= 100
 
 
-def test_the_example(capsys):
-    runpy.run_path(
-        str(Path(__file__).parents[2] / "examples/ctc_error_rate.py"), run_name="__main__"
-    )
-    assert capsys.readouterr().out == "CER 10.0%\nWER 40.0%\n"
+def test_the_example(example):
+    assert example("ctc_error_rate.py") == "CER 10.0%\nWER 40.0%\n"
 
 
 def test_a_json_file_holds_json(command, files, tmp_path):

@@ -80,6 +80,8 @@ def test_every_shape_of_team(monkeypatch, strip):
 
     assert strip in on_card.STRIP_ROWS
     monkeypatch.setattr(on_card, "STRIP_ROWS", (strip,))
+    # Its cache would hand back shapes of the other strips, and keep these for later tests.
+    monkeypatch.setattr(on_card, "_team_shape", on_card._team_shape.__wrapped__)
     rng = np.random.default_rng(strip)
     for lanes in (1, 3, 5, 16, 17):
         references = [rng.integers(3, size=n) for n in rng.integers(strip * lanes + 1, size=40)]

@@ -2,8 +2,6 @@ import gzip
 import io
 import pickle
 import random
-import subprocess
-import sys
 
 import numpy as np
 import pytest
@@ -94,16 +92,12 @@ def test_damaged_files_give_a_result_or_a_clear_error(tmp_path):
     assert 0 < refused < 1500
 
 
-def test_a_file_of_more_than_2_to_the_32_elements_needs_little_memory(tmp_path):
+def test_a_file_of_more_than_2_to_the_32_elements_needs_little_memory(with_peak, tmp_path):
     with (tmp_path / "huge.npy").open("wb") as file:
         file.write(header((2**32 + 100,)))
         file.seek(2**32 + 98, io.SEEK_CUR)
         file.write(b"\5\5")
-    script = (
-        "from pairmill import extrema; print(extrema.argmax('huge.npy', device='cpu'));"
-        "print(open('/proc/self/status').read().split('VmHWM:')[1].split()[0])"
-    )
-    output = subprocess.check_output([sys.executable, "-c", script], cwd=tmp_path)
-    index, peak_kilobytes = map(int, output.split())
-    assert index == 2**32 + 98
-    assert peak_kilobytes < 2**20
+    code = "from pairmill import extrema; print(extrema.argmax('huge.npy', device='cpu'))"
+    index, peak = with_peak(code, cwd=tmp_path)
+    assert int(index) == 2**32 + 98
+    assert peak < 2**30

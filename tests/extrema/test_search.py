@@ -6,7 +6,9 @@ from hypothesis import strategies as st
 from hypothesis.extra import numpy as arrays
 
 from pairmill import InputError, extrema
+from pairmill.kernels.interop import to_host
 from pairmill.workflows.extrema.blocks import boxes
+from pairmill.workflows.extrema.job import ExtremaJob
 
 TYPES = ["?", "i1", "u1", "i2", "u2", "i4", "u4", "i8", "u8", "f2", "f4", "f8"]
 
@@ -16,7 +18,7 @@ def assert_as_numpy(array, axis, given_as=None, **options):
     for name in ("argmin", "argmax"):
         x = array if given_as is None else given_as
         found = getattr(extrema, name)(x, axis, return_value=True, **options)
-        index, value = (part.get() if hasattr(part, "get") else part for part in found)
+        index, value = map(to_host, found)
         expected = getattr(np, name)(array, axis)
         np.testing.assert_array_equal(index, expected, strict=True)
         if axis is None:
@@ -124,11 +126,12 @@ def test_a_mapped_file_on_a_cluster(client, tile_seconds, tmp_path, axis):
     assert_as_numpy(array, axis, tmp_path / "a.npy", client=client)
 
 
-def test_a_run_directory_resumes(tmp_path):
+def test_a_run_directory_resumes(tmp_path, monkeypatch):
     array = tied((50, 60))
     for _ in range(2):
         index = extrema.argmax(array, 0, run_dir=tmp_path / "run")
         np.testing.assert_array_equal(index, array.argmax(0))
+        monkeypatch.setattr(ExtremaJob, "compute", None)
 
 
 def test_searching_a_map_keeps_its_unsaved_changes(tmp_path):

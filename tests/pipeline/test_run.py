@@ -12,6 +12,7 @@ from hypothesis import strategies as st
 from pairmill import InputError, RunError
 from pairmill.pipeline import run as engine
 from pairmill.pipeline import window
+from pairmill.pipeline.dataset import Dataset
 from pairmill.pipeline.job import Job, Rates
 from pairmill.pipeline.planning import grid, split_count
 from pairmill.pipeline.run import concatenate, run
@@ -209,8 +210,6 @@ def test_a_tile_that_always_fails_names_its_cause(client, where, raised, caught,
 
 
 def test_workers_that_cannot_see_the_inputs_are_found_before_any_work(client, tmp_path):
-    from pairmill.pipeline.dataset import Dataset
-
     np.save(tmp_path / "x.npy", np.arange(5))
     mapped = Dataset(x=np.load(tmp_path / "x.npy", mmap_mode="r"))
     job = Nearest(mapped, mapped, (1, 1), before=lambda tile: (tmp_path / "ran").touch())

@@ -67,8 +67,11 @@ def test_statistics_equal_blastp_for_every_scoring(tmp_path, matrix, gap_open, g
         text=True,
     )
     hits = protein.search(
-        *(query, targets),
-        **{"matrix": matrix, "gap_open": int(gap_open), "gap_extend": int(gap_extend)},
+        query,
+        targets,
+        matrix=matrix,
+        gap_open=int(gap_open),
+        gap_extend=int(gap_extend),
         columns="sseqid,score,qstart,qend,evalue,bitscore,qcovhsp",
     )
     ours = {

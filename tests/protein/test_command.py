@@ -99,15 +99,12 @@ def test_the_demo_checks_its_answer(command, device):
     assert "planted relatives is its query's best hit" in command("demo", "--device", device).stdout
 
 
-def test_the_reciprocal_best_hits_example():
+def test_the_reciprocal_best_hits_example(example):
     pytest.importorskip("matplotlib")
     shared = strangers([120, 200, 90, 150])
     write_fasta(Path("a.fasta"), [*shared, shared[0][:60]], "a")  # a4's best hit prefers a0
     write_fasta(Path("b.fasta"), shared[::-1], "b")
-    script = Path(__file__).parents[2] / "examples/reciprocal_best_hits.py"
-    subprocess.run(
-        [sys.executable, script, "a.fasta", "b.fasta", "--cluster", "local-cpu"], check=True
-    )
+    example("reciprocal_best_hits.py", "a.fasta", "b.fasta", "--cluster", "local-cpu")
     pairs = pd.read_csv("reciprocal_best_hits.tsv", sep="\t")
     assert (pairs["qseqid"] + pairs["sseqid"]).tolist() == ["a0b3", "a1b2", "a2b1", "a3b0"]
     assert Path("reciprocal_best_hits.png").read_bytes().startswith(b"\x89PNG")

@@ -5,6 +5,7 @@ import pytest
 
 import pairmill
 from pairmill import protein
+from pairmill.kernels import back_end
 from pairmill.workflows.protein import job
 from tests.protein.oracle import MODES, parasail_matrix
 from tests.protein.sequences import family, strangers
@@ -98,21 +99,14 @@ def test_identity_and_coverage_apply_to_the_hits_found(device):
     found = protein.search(QUERIES, TARGETS, columns="std,qlen,score", device=device)
     coverage = 100 * (found["qend"] - found["qstart"] + 1) / found["qlen"]
     expected = found[(found["pident"] >= 25) & (coverage >= 60)]
-    hits = protein.search(
-        *(QUERIES, TARGETS),
-        **{
-            "min_identity": 25,
-            "min_coverage": 60,
-            "columns": "qseqid,sseqid,score",
-            "device": device,
-        },
-    )
+    options = {"columns": "qseqid,sseqid,score", "device": device}
+    hits = protein.search(QUERIES, TARGETS, min_identity=25, min_coverage=60, **options)
     assert 0 < len(hits) < len(found)
     assert triples(hits) == triples(expected)
 
 
 def test_a_database_is_loaded_once(device, monkeypatch):
-    kernels = pytest.importorskip(f"pairmill.kernels.protein.{device}")
+    kernels = back_end("protein", device)
     load, loads = kernels.load_targets, []
     monkeypatch.setattr(kernels, "load_targets", lambda part: loads.append(1) or load(part))
     database = protein.Database(TARGETS)

@@ -1,8 +1,5 @@
 import json
 import re
-import subprocess
-import sys
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -13,7 +10,6 @@ from pairmill.kernels.trips.layout import unit_vectors
 from pairmill.workflows.trips.plot import STEP, great_circles, map_centre, map_lines
 from tests.trips.oracle import random_stops, weariness
 
-EXAMPLES = Path(__file__).parents[2] / "examples"
 STOPS = random_stops(6)
 TOURS = {
     "apart.csv": [1, 0, 2, 0, 3, 0, 4, 0, 5, 0, 6],
@@ -115,14 +111,9 @@ def test_a_region_on_the_date_line_is_kept_whole():
     assert map_centre(np.array([-100.0, 10, 150])) == 0
 
 
-def run_example(name, *arguments, **options):
-    command = [sys.executable, EXAMPLES / name, *map(str, arguments)]
-    return subprocess.check_output(command, text=True, **options)
-
-
-def test_the_local_search_improves_its_solution(tmp_path):
+def test_the_local_search_improves_its_solution(example, tmp_path):
     pd.DataFrame(random_stops(300)).to_csv(tmp_path / "stops.csv", index=False)
-    printed = run_example("trips_local_search.py", "stops.csv", "--rounds", 30, cwd=tmp_path)
+    printed = example("trips_local_search.py", "stops.csv", "--rounds", 30, cwd=tmp_path)
     before, after = (float(x.replace(",", "")) for x in re.findall(r"[\d,]+\.\d+", printed)[:2])
     problem = trips.Problem(tmp_path / "stops.csv")
     assert problem.check(tmp_path / "improved.csv")
@@ -130,9 +121,9 @@ def test_the_local_search_improves_its_solution(tmp_path):
     assert after < 0.95 * before
 
 
-def test_the_population_example_finds_the_best(client, folder):
+def test_the_population_example_finds_the_best(example, client, folder):
     arguments = "stops.csv", "tours.npy", "--tours", 40, "--cluster", client.scheduler.address
-    printed = run_example("trips_population.py", *arguments, cwd=folder)
+    printed = example("trips_population.py", *arguments, cwd=folder)
     scores = [weariness(STOPS, tour) for tour in np.load(folder / "tours.npy")]
     assert printed.startswith(f"tour {np.argmin(scores)}:")
 

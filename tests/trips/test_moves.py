@@ -33,6 +33,7 @@ def test_every_move_equals_rescoring(device, move, length, depot_share):
     ]
     np.testing.assert_allclose(changes, np.array(after) - before, rtol=0, atol=1e-13 * before)
     assert not changes.diagonal().any()
+    assert problem.cost_changes(tour, move, at, 0, device=device).tolist() == changes[:, 0].tolist()
     assert problem.cost_changes(tour, move, 0, length - 1, device=device) == changes[0, -1]
 
 

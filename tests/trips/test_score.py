@@ -1,6 +1,4 @@
 import math
-import subprocess
-import sys
 
 import numpy as np
 import pandas as pd
@@ -132,19 +130,17 @@ def test_a_batch_that_takes_many_threads_and_copies(device):
     assert PROBLEM.score(tours, device=device)[::20].tolist() == alone
 
 
-def test_a_mapped_population_needs_little_memory(tmp_path):
+def test_a_mapped_population_needs_little_memory(with_peak, tmp_path):
     pd.DataFrame(STOPS).to_csv(tmp_path / "stops.csv")
     tours = np.lib.format.open_memmap(tmp_path / "tours.npy", "w+", np.int64, (1600, 100_000))
     tours[-1, -1] = 1
-    script = (
+    total, peak = with_peak(
         "from pairmill import trips;"
-        "print(trips.Problem('stops.csv').score('tours.npy', device='cpu').sum());"
-        "print(open('/proc/self/status').read().split('VmHWM:')[1].split()[0])"
+        "print(trips.Problem('stops.csv').score('tours.npy', device='cpu').sum())",
+        cwd=tmp_path,
     )
-    output = subprocess.check_output([sys.executable, "-c", script], cwd=tmp_path)
-    total, peak_kilobytes = map(float, output.split())
-    assert total == pytest.approx(weariness(STOPS, [1]))
-    assert peak_kilobytes * 1024 < 0.6 * tours.nbytes
+    assert float(total) == pytest.approx(weariness(STOPS, [1]))
+    assert peak < 0.6 * tours.nbytes
 
 
 def test_best_breaks_ties_by_position(device):

@@ -1,3 +1,0 @@
-from tests.pipeline.conftest import trace
-
-__all__ = ["trace"]
