@@ -73,9 +73,12 @@ def _invoke() -> int:
     except click.ClickException as error:
         error.show()
         return error.exit_code
-    except (InputError, RunError, MemoryError) as error:
-        log.error("error: %s", str(error) or "out of memory")
+    except (InputError, RunError) as error:
+        log.error("error: %s", error)
         return BAD_INPUT if isinstance(error, InputError) else FAILED
+    except MemoryError as error:
+        log.error("error: out of memory%s", f" ({error})" if str(error) else "")
+        return FAILED
     except BrokenPipeError:  # the reader, `head` for one, has seen enough
         pass
     except KeyboardInterrupt as stop:

@@ -2,11 +2,13 @@
 
 import bz2
 import codecs
+import errno
 import gzip
 import io
 import lzma
 import math
 import os
+import re
 import sys
 import zlib
 from collections.abc import Iterator
@@ -14,7 +16,7 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import IO, Any
 
-from pairmill.pipeline.errors import InputError
+from pairmill.pipeline.errors import InputError, warn
 
 PathLike = str | os.PathLike[str]
 
@@ -29,11 +31,31 @@ _BYTE_ORDER_MARKS = {  # UTF-32's begins with UTF-16's, so it comes first
     codecs.BOM_UTF16_LE: "utf-16",
     codecs.BOM_UTF16_BE: "utf-16",
 }
+_WRAPPINGS = {  # what people hand over in place of the file inside, by its first bytes
+    rb"PK\x03\x04.{26}(\[Content_Types\]|_rels/|docProps/|xl/|word/|mimetype)|\xd0\xcf\x11\xe0": (
+        "a spreadsheet or word processor's file; save it as CSV or plain text"
+    ),
+    rb"\{\\rtf": "rich text (RTF); save it as plain text",
+    rb"PK\x03\x04": "a zip archive; unpack it first",
+    rb".{257}ustar( {2})?\0": "a tar archive; unpack it first",
+    rb"\x28\xb5\x2f\xfd": "compressed with Zstandard; pipe it in from `zstd -dc`",
+}
 
 
 def name_of(path: PathLike) -> str:
     """What messages call the file."""
     return "standard input" if os.fspath(path) == STDIN else os.fspath(path)
+
+
+@contextmanager
+def naming_shortage(name: str) -> Iterator[None]:
+    """Blame the file, if memory runs out while it is read or mapped."""
+    try:
+        yield
+    except (MemoryError, OSError) as error:
+        if isinstance(error, OSError) and error.errno != errno.ENOMEM:
+            raise
+        raise InputError(f"{name} does not fit in the memory that this process may use") from error
 
 
 @contextmanager
@@ -43,7 +65,7 @@ def open_bytes(path: PathLike) -> Iterator[IO[bytes]]:
     A failure to read within the block becomes an `InputError` that names the file.
     """
     try:
-        with ExitStack() as stack:
+        with naming_shortage(name_of(path)), ExitStack() as stack:
             if os.fspath(path) == STDIN:
                 file: Any = sys.stdin.buffer
             else:
@@ -89,6 +111,7 @@ def read_chunks(path: PathLike) -> Iterator[bytes]:
 def chunks_of(file: IO[bytes], name: str) -> Iterator[bytes]:
     """`read_chunks` for a file that is already open."""
     chunk = file.read(CHUNK_BYTES)
+    refuse_wrapping(chunk, name)
     encoding = _wide_encoding(chunk)
     decoder = codecs.getincrementaldecoder(encoding)() if encoding else None
     chunk, after_return = chunk.removeprefix(codecs.BOM_UTF8), False
@@ -104,6 +127,12 @@ def chunks_of(file: IO[bytes], name: str) -> Iterator[bytes]:
         after_return = chunk.endswith(b"\r")
         yield chunk.replace(b"\r\n", b"\n").replace(b"\r", b"\n") if b"\r" in chunk else chunk
         chunk = following
+
+
+def refuse_wrapping(head: bytes, name: str) -> None:
+    for magic, cause in _WRAPPINGS.items():
+        if re.match(magic, head, re.DOTALL):
+            raise InputError(f"{name} is {cause}")
 
 
 def _wide_encoding(head: bytes) -> str | None:
@@ -127,8 +156,27 @@ def decode(text: bytes) -> str:
             return text.decode("latin-1")
 
 
-def read_text(path: PathLike, most_bytes: float = math.inf) -> str:
-    """A whole text file. Split it on "\\n": `str.splitlines` also breaks at other characters."""
+def read_text(path: PathLike, most_bytes: float = math.inf, *, letters_count: bool = False) -> str:
+    """A whole text file. Split it on "\\n": `str.splitlines` also breaks at other characters.
+
+    `letters_count` says that a wrong guess at the encoding would change the answer.
+    """
+    name = name_of(path)
+    with naming_shortage(name):
+        content = _read_whole(path, most_bytes)
+        try:
+            return content.decode()
+        except UnicodeDecodeError as error:
+            line = 1 + content.count(b"\n", 0, error.start)
+        if letters_count:
+            warn(
+                f"{name}, line {line}: not UTF-8, so the whole file is read as Windows-1252; "
+                "if it is not that, save it as UTF-8"
+            )
+        return decode(content)
+
+
+def _read_whole(path: PathLike, most_bytes: float) -> bytes:
     chunks: list[bytes] = []
     size, stored = 0, Path(path).stat().st_size if os.path.isfile(path) else 0  # noqa: PTH113
     for chunk in read_chunks(path):
@@ -139,4 +187,4 @@ def read_text(path: PathLike, most_bytes: float = math.inf) -> str:
             line = 1 + sum(part.count(b"\n") for part in (*chunks, chunk[:position]))
             raise InputError(f"{name_of(path)}, line {line}: binary data where text was expected")
         chunks.append(chunk)
-    return decode(b"".join(chunks))
+    return b"".join(chunks)

@@ -47,6 +47,13 @@ def check_table_name(path: PathLike | None, *, also: tuple[str, ...] = ()) -> No
         raise InputError(f"cannot write {path}: choose {choices} or .parquet")
 
 
+def check_text_name(path: PathLike | None, advice: str, *, also: tuple[str, ...] = ()) -> None:
+    """As `check_table_name`, for text that is meant for reading."""
+    suffix = suffix_of(path)
+    if suffix in [*_NOT_TABLES.split(), ".csv", ".parquet", ".pq"] and suffix not in also:
+        raise InputError(f"cannot write {path}: choose {' or '.join(['.txt', *also])}; {advice}")
+
+
 def check_writable(path: PathLike) -> None:
     """Refuse, before any work is done, a path that could not be written after it."""
     if os.fspath(path) == STDOUT:

@@ -5,7 +5,7 @@ import warnings
 
 import pytest
 
-from pairmill import InputError, edits
+from pairmill import InputError, InputWarning, edits
 
 REFERENCE = "u1 the café is open\nu2 yes\nu3 a b\n"
 HYPOTHESIS = [("u3", "b c"), ("u1", "the cafe is"), ("u2", "")]
@@ -44,11 +44,23 @@ def test_every_spelling_gives_the_same(files, spelling):
     assert summary(edits.wer(*files(REFERENCE, SPELLINGS[spelling]))) == EXPECTED
 
 
-@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "utf-32", "cp1252"])
+@pytest.mark.filterwarnings("error::pairmill.InputWarning")
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "utf-32"])
 @pytest.mark.parametrize("newline", ["\r\n", "\r"])
 def test_encodings_and_line_ends(files, encoding, newline):
     saved = gzip.compress(REFERENCE.replace("\n", newline).encode(encoding))
     assert edits.wer(*files(saved, REFERENCE)).errors == 0
+
+
+def test_windows_1252_is_read_and_named_as_a_guess(files):
+    with pytest.warns(InputWarning, match="ref.txt, line 1: not UTF-8, .* Windows-1252"):
+        assert edits.wer(*files(REFERENCE.encode("cp1252"), REFERENCE)).errors == 0
+
+
+@pytest.mark.parametrize("second", ["u2 да".encode("cp1251"), "u2 да".encode()[:-1]])
+def test_another_encoding_or_half_a_character_is_not_scored_in_silence(files, second):
+    with pytest.warns(InputWarning, match="hyp.txt, line 2: not UTF-8"):
+        edits.wer(*files("u1 a\nu2 да", b"u1 a\n" + second))
 
 
 @pytest.mark.parametrize(

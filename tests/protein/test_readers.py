@@ -5,6 +5,7 @@ import gzip
 import lzma
 
 import numpy as np
+import pandas as pd
 import pytest
 from Bio.Seq import Seq
 from hypothesis import given, settings
@@ -13,7 +14,9 @@ from hypothesis import strategies as st
 from pairmill import InputError, InputWarning, protein
 from pairmill.workflows import reading
 from pairmill.workflows.protein import database
+from pairmill.workflows.protein.fasta import read_fasta
 from pairmill.workflows.protein.matrices import load_matrix
+from pairmill.workflows.protein.residues import Encoder
 from tests.protein.oracle import AMINO_ACIDS
 
 CLEAN = ">a première one\nMKWC\nHHEY\n>b\nWWPC\n"
@@ -50,6 +53,7 @@ def contents(source):
     [
         CLEAN,
         CLEAN.rstrip(),
+        CLEAN.replace(">", "\ufeff>"),
         CLEAN.replace("HH", "HH ").replace(" ", "\N{NO-BREAK SPACE}"),
         CLEAN.replace("\n", "\r\n"),
         CLEAN.replace("\n", "\r"),
@@ -60,7 +64,7 @@ def contents(source):
         *(module.compress(CLEAN.encode()) for module in (bz2, lzma)),
         gzip.compress(CLEAN[:9].encode(), mtime=0) + gzip.compress(CLEAN[9:].encode(), mtime=0),
     ],
-    ids=range(15),
+    ids=range(16),
 )
 def test_fasta_as_people_save_it(saved, monkeypatch, content, chunk_bytes):
     monkeypatch.setattr(reading, "CHUNK_BYTES", chunk_bytes)
@@ -123,9 +127,36 @@ def test_python_collections(monkeypatch):
             protein.Database(source)
 
 
+def test_names_of_columns_or_files_are_not_sequences(saved, monkeypatch):
+    table = pd.DataFrame({"id": ["a"], "seq": ["MKW"]})
+    with pytest.raises(InputError, match="is a table"):
+        protein.Database(table)
+    assert protein.Database(table["seq"]).lengths.tolist() == [3]
+    monkeypatch.chdir(saved(CLEAN).parent)
+    with pytest.raises(InputError, match="names a file"):
+        protein.Database(["input.fasta"])
+
+
 def test_a_sequence_past_the_limit_is_refused():
     with pytest.raises(InputError, match="big has 10,000,001 residues"):
         protein.Database({"big": "W" * 10_000_001})
+
+
+@pytest.mark.parametrize(
+    ("piece", "message"),
+    [(b"W" * 2**20 + b"\n", "big has more residues than"), (b"W" * 2**20, "line 4: longer than")],
+    ids=["wrapped", "one line"],
+)
+def test_a_genome_is_refused_before_its_end(piece, message):
+    chunks = iter([b">a\nMK\n>big one\n", *[piece] * 50])
+    with pytest.raises(InputError, match=message):
+        read_fasta("genome", chunks, Encoder())
+    assert list(chunks)
+
+
+def test_files_may_hold_sequences_of_the_limit(saved):
+    content = "".join(f">{id}\n{'W' * 10_000_000}*\n" for id in "ab")
+    assert protein.Database(saved(content)).lengths.tolist() == [10_000_000] * 2
 
 
 def test_a_pssm_scores_as_its_array(saved):

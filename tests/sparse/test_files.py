@@ -194,6 +194,22 @@ def test_folders_that_are_not_one_sample(tmp_path):
         read_matrices([write_10x(tmp_path, prefix="other_")])
 
 
+def test_a_near_miss_of_a_10x_folder_is_pointed_out(tmp_path, recwarn):
+    (inner := tmp_path / "filtered").mkdir()
+    counts = f"{write_10x(inner)}/matrix.mtx.gz"
+    with pytest.raises(InputError, match=r"these have one: .*filtered"):
+        read_matrices([str(tmp_path)])
+    assert values(read_matrices([counts], transpose=True)[0]) == MATRIX.tolist()
+    assert not recwarn
+    with pytest.warns(InputWarning, match="its rows are features"):
+        read_matrices([counts])
+
+
+def test_a_plain_npy_has_no_limit_of_its_own(read, monkeypatch):
+    monkeypatch.setattr("pairmill.workflows.mapped.MOST_UNMAPPED_BYTES", 8)
+    assert values(read(saved(np.save, MATRIX))[0]) == MATRIX.tolist()
+
+
 def test_features_in_another_order_draw_a_warning(read):
     with pytest.warns(InputWarning, match="column 0 is g1 in .*, but g9"):
         read(hdf5("csr"), hdf5("csr").replace(b"g1", b"g9"))

@@ -10,6 +10,8 @@ import os
 import stat
 import subprocess
 import sys
+import tarfile
+import zipfile
 
 import numpy as np
 import pyarrow as pa
@@ -17,6 +19,7 @@ import pytest
 
 from pairmill import InputError, RunError, edits, protein, trips
 from pairmill.workflows.reading import read_text
+from pairmill.workflows.sparse.readers import read_matrices
 from pairmill.workflows.tables import number_array, string_array, to_output, write_table
 from pairmill.workflows.writing import check_writable, open_output
 
@@ -78,6 +81,68 @@ def test_binary_data_is_not_text(tmp_path):
     (tmp_path / "data").write_bytes(b"one\ntwo\0")
     with pytest.raises(InputError, match="data, line 2: binary"):
         read_text(tmp_path / "data")
+
+
+def zipped(member):
+    with zipfile.ZipFile(file := io.BytesIO(), "w") as archive:
+        archive.writestr(member, "a")
+    return file.getvalue()
+
+
+READERS = {
+    "fasta": protein.Database,
+    "matrix": lambda path: read_matrices([str(path)]),
+    "transcripts": edits.wer,
+    "stops": trips.Problem,
+}
+
+
+@pytest.mark.parametrize("reader", READERS)
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        (zipped("[Content_Types].xml"), "a spreadsheet or word processor's file"),
+        (zipped("data.txt"), "a zip archive"),
+        (gzip.compress(tarfile.TarInfo("data.txt").tobuf()), "a tar archive"),
+        (rb"{\rtf1\ansi >a}", "rich text"),
+        (b"\x28\xb5\x2f\xfd\x04", "compressed with Zstandard"),
+    ],
+    ids=["xlsx", "zip", "tar", "rtf", "zstd"],
+)
+def test_a_wrapping_is_called_by_its_name(tmp_path, reader, content, cause):
+    (tmp_path / "data").write_bytes(content)
+    with pytest.raises(InputError, match=f"data is {cause}"):
+        READERS[reader](tmp_path / "data")
+
+
+UNDER_A_CAP = """
+import resource, sys, psutil, pairmill.edits, pairmill.protein, pairmill.sparse, pairmill.trips
+from pairmill.workflows.cli import main
+resource.setrlimit(resource.RLIMIT_AS, [psutil.Process().memory_info().vms + 2**28] * 2)
+main()
+"""
+
+
+@pytest.mark.parametrize("line", ["search x", "knn x", "wer x x", "trips x x", "argmax x.npy"])
+def test_a_file_too_large_for_a_memory_cap_is_named(tmp_path, line):
+    (tmp_path / "x").write_bytes(gzip.compress(b">a\n" + b"W" * 2**20 + b"\n") * 1000)
+    np.lib.format.open_memmap(tmp_path / "x.npy", "w+", shape=(2**28,))  # sparse
+    arguments = [sys.executable, "-c", UNDER_A_CAP, *line.split(), "--device", "cpu"]
+    done = subprocess.run(arguments, cwd=tmp_path, capture_output=True, text=True)
+    assert done.returncode == 2, done.stderr
+    assert f"{line.split()[1]} does not fit in the memory" in done.stderr
+
+
+@pytest.mark.parametrize(
+    "line", ["search q.fasta --matrix x.svg -o x.svg", "trips y y --plot x.svg -o x.svg"]
+)
+def test_no_command_overwrites_the_file_of_an_option(command, inputs, line):
+    assert "already reads or writes" in command(*line.split(), status=2).stderr
+
+
+@pytest.mark.parametrize("line", ["search q.fasta -outfmt=6", "align -query q.fasta -db q.fasta"])
+def test_blastps_options_are_not_taken_for_short_ones(command, inputs, line):
+    assert "is blastp's option" in command(*line.split(), status=2).stderr
 
 
 @pytest.mark.parametrize("line", ["search x", "knn x -k 1", "wer y x", "trips y y x", "argmax x"])
@@ -157,6 +222,8 @@ def test_compressed_json_is_json(command, inputs):
         "search absent -o hits.xlsx",
         "knn absent -o graph.npz.gz",
         "wer absent absent --per-utterance each.json",
+        "wer absent absent -o summary.parquet",
+        "wer absent absent --alignments aligned.csv",
         "trips absent absent -o ranks.npy",
         "argmax absent -o best.npy.gz",
     ],

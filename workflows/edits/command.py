@@ -9,7 +9,13 @@ import click
 from pairmill.pipeline.options import RunOptions
 from pairmill.workflows.commands import job_options
 from pairmill.workflows.edits.settings import MAX_SAMPLES, CostsName, Format, Missing, Settings
-from pairmill.workflows.writing import check_outputs, check_table_name, open_compressing, suffix_of
+from pairmill.workflows.writing import (
+    check_outputs,
+    check_table_name,
+    check_text_name,
+    open_compressing,
+    suffix_of,
+)
 
 _FILE = click.Path(allow_dash=True, readable=False, path_type=Path)
 
@@ -93,6 +99,9 @@ def wer(
     )
     check_table_name(per_utterance)
     check_table_name(confusions)
+    tables = "--per-utterance and --confusions write tables"
+    check_text_name(alignments, tables)
+    check_text_name(output, tables, also=(".json",))
 
     from pairmill.workflows.edits import nbest as lists
     from pairmill.workflows.edits import pairing, scoring, writers

@@ -36,8 +36,9 @@ class Transcripts:
 
 
 def load(path: PathLike) -> TextFile:
+    text = read_text(path, MAX_FILE_BYTES, letters_count=True)
     # `cat` leaves the byte order marks of the files that it joins.
-    lines = read_text(path, MAX_FILE_BYTES).replace("\n\ufeff", "\n").split("\n")
+    lines = text.replace("\n\ufeff", "\n").split("\n")
     if not lines[-1]:
         lines.pop()
     return TextFile(name_of(path), lines)

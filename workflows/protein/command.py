@@ -7,7 +7,7 @@ import click
 from pairmill.pipeline.errors import InputError
 from pairmill.pipeline.options import RunOptions
 from pairmill.workflows.commands import job_options, stacked
-from pairmill.workflows.writing import check_table_name, open_compressing
+from pairmill.workflows.writing import check_outputs, check_table_name, open_compressing
 
 _ALIGNMENT_OPTIONS = [
     click.option(
@@ -40,8 +40,34 @@ _ALIGNMENT_OPTIONS = [
     click.option("--db-size", type=int, help="Residues for E-values.  [default: the targets']"),
 ]
 
+_FOR_BLASTP = {
+    "-query": "give the FASTA files as arguments, queries first",
+    "-db": "give the FASTA files as arguments, queries first",
+    "-subject": "give the FASTA files as arguments, queries first",
+    "-out": "use -o",
+    "-outfmt": "the default is its format 6; use --columns or --format for others",
+    "-evalue": "use --evalue",
+    "-max_target_seqs": "use --top",
+    "-gapopen": "use --gap-open",
+    "-gapextend": "use --gap-extend",
+    "-matrix": "use --matrix",
+    "-dbsize": "use --db-size",
+    "-qcov_hsp_perc": "use --min-coverage",
+    "-num_threads": "every core is used, or NUMBA_NUM_THREADS",
+}
 
-@click.command()
+
+class _AfterBlastp(click.Command):
+    """click would take `-outfmt` for `-o utfmt`, and `-query` for `-q -u ...`."""
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        for flag in (argument.partition("=")[0] for argument in args):
+            if flag in _FOR_BLASTP:
+                raise click.UsageError(f"{flag} is blastp's option: {_FOR_BLASTP[flag]}", ctx)
+        return super().parse_args(ctx, args)
+
+
+@click.command(cls=_AfterBlastp)
 @click.argument("queries")
 @click.argument("targets", required=False)
 @click.option("--top", default=10, show_default=True, help="Hits for each query; 0 for all.")
@@ -69,7 +95,7 @@ def search(
     _compare(Filters(top, evalue, min_score, min_identity, min_coverage), **shared)
 
 
-@click.command()
+@click.command(cls=_AfterBlastp)
 @click.argument("queries")
 @click.argument("targets")
 @stacked(_ALIGNMENT_OPTIONS)
@@ -97,6 +123,7 @@ def _compare(
     from pairmill.workflows.protein.settings import Scheme
     from pairmill.workflows.tables import format_of
 
+    check_outputs([output], [scheme["matrix"]])
     check_table_name(output)
     pairwise = layout == "pairwise"
     if pairwise and (columns is not None or header or format_of(output) != "tsv"):

@@ -17,14 +17,13 @@ from pairmill.pipeline.dataset import Dataset
 from pairmill.pipeline.errors import InputError, first_few, warn
 from pairmill.workflows.protein.fasta import ids_of, read_fasta
 from pairmill.workflows.protein.profiles import is_pssm, profile_table, read_pssm
-from pairmill.workflows.protein.residues import OPENER, Encoder
-from pairmill.workflows.reading import PathLike, decode, name_of, read_chunks
+from pairmill.workflows.protein.residues import LONGEST_SEQUENCE, OPENER, Encoder
+from pairmill.workflows.reading import PathLike, decode, name_of, naming_shortage, read_chunks
 from pairmill.workflows.tables import number_array, string_array
 from pairmill.workflows.writing import stem_of
 
 Source = PathLike | Mapping[Any, str] | Iterable[str]
 
-LONGEST_SEQUENCE = 10_000_000
 STRINGS_AT_ONCE = 10_000
 DNA_SAMPLE, DNA_SHARE, FEWEST_FOR_DNA = 100_000, 0.95, 20
 _DNA_CODES = [LETTERS.index(letter) for letter in "ACGTUN"]
@@ -74,7 +73,8 @@ class Sequences:
         encoder = Encoder()
         if isinstance(source, str | os.PathLike):
             self.name = name_of(source)
-            profiles = self._read(source, encoder, profiles)
+            with naming_shortage(self.name):
+                profiles = self._read(source, encoder, profiles)
         else:
             self.name = role
             self._take(source, encoder)
@@ -117,6 +117,10 @@ class Sequences:
         if isinstance(source, bytes) or not isinstance(source, Iterable):
             kind = type(source).__name__
             raise InputError(f"{self.name} must be a file, a list or a dict, not {kind}")
+        if hasattr(source, "columns"):  # iterating would give their names, which are letters too
+            raise InputError(f"{self.name} is a table; pass its column of sequences, or a dict")
+        if isinstance(source, list | tuple) and source and _names_a_file(source[0]):
+            raise InputError(f"{self.name}[0] names a file; pass one file by itself, not in a list")
         names = [str(key) for key in source] if isinstance(source, Mapping) else None
         strings, count = iter(source.values() if isinstance(source, Mapping) else source), 0
         while batch := list(islice(strings, STRINGS_AT_ONCE)):
@@ -156,6 +160,11 @@ class Sequences:
             ids, counts = pc.value_counts(self.ids).flatten()
             repeated = number_array(np.flatnonzero(np.from_dlpack(counts) > 1))
             warn(f"{self.name}: kept repeated ids: {first_few(ids.take(repeated).to_pylist())}")
+
+
+def _names_a_file(item: object) -> bool:
+    """Or "db.fasta" would pass for a sequence with a gap."""
+    return isinstance(item, str) and "." in item and os.path.isfile(item)  # noqa: PTH113
 
 
 def _looks_like_dna(codes: np.ndarray) -> bool:

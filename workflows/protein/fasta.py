@@ -1,5 +1,6 @@
 """Reading FASTA, a megabyte at a time, without a Python loop over lines or records."""
 
+import codecs
 from collections.abc import Iterable, Iterator
 from functools import partial
 
@@ -9,11 +10,12 @@ import pyarrow.compute as pc
 
 from pairmill.kernels.ragged import offsets_of
 from pairmill.pipeline.errors import InputError
-from pairmill.workflows.protein.residues import Encoder
+from pairmill.workflows.protein.residues import LONGEST_SEQUENCE, Encoder
 from pairmill.workflows.reading import decode
 from pairmill.workflows.tables import string_array, text_array
 
 HEADER, COMMENT, NEWLINE, SPACE = b">;\n "
+LONGEST_LINE = 4 * LONGEST_SEQUENCE  # bytes, which leaves room for gaps and blanks
 
 
 def read_fasta(name: str, chunks: Iterable[bytes], encoder: Encoder) -> pa.Array:
@@ -21,8 +23,13 @@ def read_fasta(name: str, chunks: Iterable[bytes], encoder: Encoder) -> pa.Array
     titles: list[pa.Array] = []
     lines_before = 0
     for text in _whole_lines(chunks):
-        if not text.isascii():  # as text pasted from a web page has
-            text = text.replace("\N{NO-BREAK SPACE}".encode(), b" ")
+        if text[-1] != NEWLINE:
+            raise InputError(
+                f"{name}, line {lines_before + 1}: longer than {LONGEST_LINE:,} bytes; "
+                f"a sequence may have {LONGEST_SEQUENCE:,} residues"
+            )
+        if not text.isascii():  # web pages leave the first, and files joined by `cat` the second
+            text = text.replace("\N{NO-BREAK SPACE}".encode(), b" ").replace(codecs.BOM_UTF8, b"")
         data = np.frombuffer(text, np.uint8)
         ends = np.flatnonzero(data == NEWLINE) + 1
         lengths = np.diff(ends, prepend=0)
@@ -48,6 +55,9 @@ def read_fasta(name: str, chunks: Iterable[bytes], encoder: Encoder) -> pa.Array
         if len(openers):
             titles.append(_titles(data[in_title], lengths[is_header] - 1))
         lines_before += len(ends)
+        if encoder.last_length > LONGEST_SEQUENCE + 1:  # before a whole genome fills the memory
+            culprit, limit = ids_of(titles[-1])[-1], f"{LONGEST_SEQUENCE:,}"
+            raise InputError(f"{name}: {culprit} has more residues than the limit of {limit}")
     if not titles:
         raise InputError(f"{name}: the file is empty: no line starts with '>'")
     return pa.concat_arrays(titles)
@@ -59,6 +69,7 @@ def _locate(name: str, text: bytes, lines_before: int, at: int) -> str:
 
 
 def _whole_lines(chunks: Iterable[bytes]) -> Iterator[bytes]:
+    """Each piece ends a line, unless that line is past `LONGEST_LINE`."""
     unfinished: list[bytes] = []
     for chunk in chunks:
         cut = chunk.rfind(NEWLINE) + 1
@@ -66,6 +77,8 @@ def _whole_lines(chunks: Iterable[bytes]) -> Iterator[bytes]:
             yield b"".join([*unfinished, chunk[:cut]])
             unfinished = []
         unfinished.append(chunk[cut:])
+        if sum(map(len, unfinished)) > LONGEST_LINE:
+            yield chunk
     yield b"".join([*unfinished, b"\n"])
 
 

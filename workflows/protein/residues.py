@@ -12,6 +12,7 @@ from pairmill.pipeline.errors import InputError
 STOP = LETTERS.index("*")
 ASCII_OF_CODE = np.frombuffer(LETTERS.encode(), np.uint8)
 OPENER = b">"
+LONGEST_SEQUENCE = 10_000_000
 
 _BLANKS = b" \t\n\r\v\f"
 _BLANK, _GAP, _OPENS, _INVALID = range(252, 256)
@@ -34,6 +35,12 @@ class Encoder:
     gaps: int = 0
     _values: bytearray = field(default_factory=bytearray)
     _starts: list[np.ndarray] = field(default_factory=list)
+    _last_start: int = 0
+
+    @property
+    def last_length(self) -> int:
+        """So far, and with any final `*`."""
+        return len(self._values) - self._last_start
 
     def add(
         self, text: bytes | bytearray, openers: np.ndarray, locate: Callable[[int], str]
@@ -50,6 +57,8 @@ class Encoder:
             character = text[at : at + 4].decode(errors="replace")[0]
             raise InputError(f"{locate(at)}: {character!r} is not a residue")
         self._starts.append(len(self._values) + found - np.arange(len(found)))
+        if len(found):
+            self._last_start = int(self._starts[-1][-1])
         self._values += codes.replace(bytes([_OPENS]), b"")
 
     def finish(self) -> Ragged:

@@ -11,7 +11,7 @@ import scipy.sparse
 
 from pairmill.pipeline.errors import InputError
 from pairmill.workflows.mapped import read_npy
-from pairmill.workflows.reading import decode
+from pairmill.workflows.reading import decode, refuse_wrapping
 from pairmill.workflows.sparse.matrices import check_compressed, check_shape
 
 # What NumPy, SciPy, zipfile and h5py raise for a damaged file.
@@ -40,6 +40,9 @@ def parse_npz(file: IO[bytes], name: str) -> Any:
                 with archive.open(member) as part:
                     key = member.filename.removesuffix(".npy")
                     arrays[key] = read_npy(part, name)
+        if not arrays:
+            file.seek(0)
+            refuse_wrapping(file.read(64), name)
         if len(arrays) == 1:
             return arrays.popitem()[1]
         if not {"format", "shape", "data"} <= arrays.keys():

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import IO, Any
 
 from pairmill.pipeline.errors import InputError, first_few, warn
-from pairmill.workflows.mapped import read_npy
+from pairmill.workflows.mapped import open_npy, read_npy
 from pairmill.workflows.reading import STDIN, chunks_of, name_of, open_bytes, read_text
 from pairmill.workflows.sparse.binary_formats import parse_npz
 from pairmill.workflows.sparse.hdf5 import Names, parse_hdf5
@@ -32,6 +32,9 @@ def read_matrices(paths: list[str], *, transpose: bool = False) -> list[MatrixFi
     files = _fit_svmlight([_read(path) for path in paths])
     if transpose:
         files = [MatrixFile(f.name, f.matrix.T, f.column_names, f.row_names) for f in files]
+    else:
+        for path in filter(_is_part_of_10x, paths):
+            warn(f"{path}: its rows are features; to compare cells, give its folder instead")
     ours, theirs = files[0].column_names, files[-1].column_names
     if ours and theirs and len(ours) == len(theirs) and ours != theirs:
         at = next(at for at in range(len(ours)) if ours[at] != theirs[at])
@@ -40,6 +43,11 @@ def read_matrices(paths: list[str], *, transpose: bool = False) -> list[MatrixFi
             "columns are matched by position"
         )
     return files
+
+
+def _is_part_of_10x(path: str) -> bool:
+    sample, found, ending = Path(path).name.rpartition("matrix.mtx")
+    return bool(found) and Path(path).with_name(f"{sample}barcodes.tsv{ending}").is_file()
 
 
 def _read(path: str) -> MatrixFile:
@@ -55,15 +63,16 @@ def _read(path: str) -> MatrixFile:
         if head.startswith(b"PK"):
             return MatrixFile(name, parse_npz(file, name))
         if head.startswith(b"\x93NUMPY"):
-            return MatrixFile(name, read_npy(file, name))
+            can_map = is_plain and path != STDIN
+            return MatrixFile(name, open_npy(path) if can_map else read_npy(file, name))
         if head.startswith(b"\x89HDF"):
             return _with_names(name, *parse_hdf5(file, name))
         text = b"".join([*chunks_of(file, name), b"\n"])
-    if not text or text.isspace():
-        raise InputError(f"{name} is empty")
-    if BANNER.search(text, 0, BANNER_REACH):
-        return MatrixFile(name, parse_matrix_market(text, name))
-    return MatrixFile(name, parse_svmlight(text, name), is_svmlight=True)
+        if not text or text.isspace():
+            raise InputError(f"{name} is empty")
+        if BANNER.search(text, 0, BANNER_REACH):
+            return MatrixFile(name, parse_matrix_market(text, name))
+        return MatrixFile(name, parse_svmlight(text, name), is_svmlight=True)
 
 
 def _with_names(name: str, matrix: Any, rows: Names, columns: Names) -> MatrixFile:
@@ -91,7 +100,11 @@ def _read_10x(folder: Path) -> MatrixFile:
         raise InputError(f"{folder}: {error.strerror}") from error
     counts = find(r"matrix\.mtx")
     if counts is None:
-        raise InputError(f"{folder} is a folder, but not a 10x one: it has no matrix.mtx[.gz]")
+        inner = sorted({str(path.parent) for path in folder.glob("*/matrix.mtx*")})
+        advice = f"; these have one: {first_few(inner)}" if inner else ""
+        raise InputError(
+            f"{folder} is a folder, but not a 10x one: it has no matrix.mtx[.gz]{advice}"
+        )
     matrix = _read(str(counts)).matrix.T
     cells = _first_fields(find(r"barcodes\.tsv"))
     features = _first_fields(find(r"features\.tsv") or find(r"genes\.tsv"))

@@ -129,7 +129,8 @@ def parse_svmlight(text: bytes, name: str) -> Any:
     if not re.search(rb"[0-9]:", text):
         raise InputError(
             f"{name} is not in a known format: "
-            "it has neither a Matrix Market banner nor svmlight's index:value pairs"
+            "it has neither a Matrix Market banner nor svmlight's index:value pairs; "
+            "save a table of numbers as .npy"
         )
     try:
         from sklearn.datasets import load_svmlight_file

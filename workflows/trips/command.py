@@ -9,7 +9,7 @@ import click
 
 from pairmill.pipeline.options import RunOptions
 from pairmill.workflows.commands import job_options
-from pairmill.workflows.writing import check_table_name, open_compressing, suffix_of
+from pairmill.workflows.writing import check_outputs, check_table_name, open_compressing, suffix_of
 
 log = logging.getLogger("pairmill")
 
@@ -62,6 +62,7 @@ def trips(
         check_table_name(output, also=(".json",))
     if plot is not None:
         check_plot(plot)
+        check_outputs([plot, output], [stops, *solutions])
     model = build_model(stops, **settings)
     with solution_files(solutions) as files:
         table = rank_files(model, files, options)
