@@ -3,7 +3,6 @@
 On a GPU the matrix is on the card already. Times include checking it and building the index.
 """
 
-import sys
 from collections.abc import Callable, Iterator
 from functools import partial
 from importlib.util import find_spec
@@ -15,7 +14,7 @@ from scipy.spatial.distance import cdist
 from sklearn.feature_extraction.text import TfidfTransformer
 from sklearn.preprocessing import normalize
 
-from benchmarks.harness import Measurement, median_seconds, peak_bytes, real_file, report
+from benchmarks.harness import Measurement, main, median_seconds, peak_bytes, real_file
 from pairmill import sparse
 from pairmill.kernels.interop import to_host
 from pairmill.kernels.sparse.metrics import METRICS
@@ -100,13 +99,14 @@ def check(y: Any, rows: np.ndarray, result: tuple[Any, Any], metric: str, *, alo
         np.testing.assert_allclose([found[row]] * 2, [want[indices[row]], best], 1e-4, 1e-6)
 
 
-def checked_seconds(x: scipy.sparse.csr_array, metric: str, device: str) -> float:
-    given = upload(x) if device == "gpu" else x
+def checked_seconds(x: scipy.sparse.csr_array, metric: str, device: str, copies: int = 1) -> float:
+    """With two copies, the search cannot know that its distances are symmetric."""
+    given = [upload(x) if device == "gpu" else x.copy() for _ in range(copies)]
     options: Any = {"device": device, "quiet": True}
-    search = partial(sparse.kneighbors, given, k=K, metric=metric, **options)
+    search = partial(sparse.kneighbors, *given, k=K, metric=metric, **options)
     rows = np.random.default_rng(0).choice(np.flatnonzero(np.diff(x.indptr)), CHECKED_QUERIES)
-    check(x, rows, search(), metric, alone=True)
-    return median_seconds(search, 5 if device == "gpu" else 1, warm_up=False)
+    check(x, rows, search(), metric, alone=copies == 1)
+    return median_seconds(search, 11 if device == "gpu" else 1, warm_up=False)
 
 
 def upload(x: scipy.sparse.csr_array) -> Any:
@@ -190,6 +190,9 @@ def measure(device: str) -> Iterator[Measurement]:
         seconds = checked_seconds(names, metric, device)
         workload = "S1" if metric == "cosine" else f"S1 {metric}"
         yield rate(workload, f"top-{K} {metric}, {about}", names, device, seconds, peer)
+    if device == "gpu":
+        seconds = checked_seconds(names, "cosine", device, copies=2)
+        yield rate("S1 two matrices", "top-10 cosine, in a copy", names, device, seconds, peer)
 
     height = 20_000 if device == "gpu" else 5_000
     others = {"S2": load("clinc_tfidf"), "S ratings": load("ratings")} | {
@@ -232,6 +235,4 @@ def hashed(workload: str, x: Any, y: Any, options: Any) -> Measurement:
 
 
 if __name__ == "__main__":
-    chosen = sys.argv[1] if len(sys.argv) > 1 else "gpu"
-    report(measure(chosen))
-    report(tenfold(chosen))
+    main(measure, tenfold)

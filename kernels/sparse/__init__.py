@@ -10,5 +10,6 @@ Closing subtracts nearly equal numbers when two rows are nearly equal. Such pair
 from a bound on the rounding error, and summed again column by column in float64.
 
 Sums always run in column order, so a distance depends on its two rows alone: not on the tile, the
-layout, the reduction, or which of the two is the query.
+layout, the reduction, or which of the two is the query. A card uses that last fact where a matrix
+meets itself, and sums each pair once (`mirror.cu`).
 """

@@ -1,6 +1,8 @@
 """Launching the sparse kernels. `cpu.py` has the same public functions."""
 
 import functools
+import struct
+from itertools import pairwise
 from typing import Any
 
 import cupy
@@ -12,6 +14,7 @@ from pairmill.kernels.sparse.layouts import (
     PANEL,
     Csr,
     Pairs,
+    Postings,
     Rows,
     Targets,
     densify,
@@ -27,6 +30,14 @@ MOST_PANELS = 65_535  # CUDA's limit on a grid's second side
 EXPECTED_PAIRS = 256  # for each query, within a radius; if there are more, the search runs again
 BYTES_TO_RANK_A_PAIR = 96
 
+MIRRORED_FROM = 16  # ranges of targets. With fewer, mirroring does not repay its extra launches.
+FIRST_WAVE = 4  # ranges. In a smaller wave, keys would be posted to rows with no limit yet.
+WAVE_GROWTH = 8  # more leaves the card idle less often, but posts more keys
+MOST_DUPLICATED = 1 / 8  # the share of rows with k duplicates above which `compare` is quicker
+# A wave posts about 2k letters a row if the rows are in random order, and more if they are sorted.
+LETTERS_A_NEIGHBOUR, SPARE_LETTERS = 5, 16
+LETTER_BYTES, MOST_LETTERS = 16, 2**31 - 1
+
 _REAL = {4: "float", 8: "double"}
 
 
@@ -40,7 +51,7 @@ def _multiply_kernel(itemsize: int, product: Product) -> Kernel:
 
 
 @functools.cache
-def _compare_kernel(itemsize: int, metric: Metric, products: str, reduction: str) -> Kernel:
+def _metric_kernel(file: str, instance: str, itemsize: int, metric: Metric) -> Kernel:
     numbers = {
         "RANGE": RANGE_BYTES // itemsize,
         "TRUST": TRUST[itemsize],
@@ -55,8 +66,19 @@ def _compare_kernel(itemsize: int, metric: Metric, products: str, reduction: str
     for side, form in [("ABOVE", metric.numerator), ("BELOW", metric.denominator)]:
         numbers |= {f"{side}_{term.upper()}": weight for term, weight in form._asdict().items()}
     defines: list[tuple[str, int | str]] = [(name, int(n)) for name, n in numbers.items()]
-    instance = f"compare<{products}, {reduction}>"
-    return Kernel("sparse/compare.cu", instance, (("Real", _REAL[itemsize]), *defines))
+    return Kernel(f"sparse/{file}", instance, (("Real", _REAL[itemsize]), *defines))
+
+
+def _compare_kernel(itemsize: int, metric: Metric, products: str, reduction: str) -> Kernel:
+    return _metric_kernel("compare.cu", f"compare<{products}, {reduction}>", itemsize, metric)
+
+
+def _mirror_kernels(itemsize: int, metric: Metric) -> list[Kernel]:
+    return [_metric_kernel("mirror.cu", name, itemsize, metric) for name in ("mirror", "absorb")]
+
+
+def _interleave_kernel(itemsize: int, metric: Metric) -> Kernel:
+    return _metric_kernel("interleave.cu", "interleave", itemsize, metric)
 
 
 COMPILE_CHECKS = [
@@ -67,6 +89,9 @@ COMPILE_CHECKS = [
     _compare_kernel(8, METRICS["correlation"], "FromPostings", "ManyNearest"),
     _compare_kernel(4, METRICS["jaccard"], "FromPanels", "Within"),
     _compare_kernel(8, METRICS["euclidean"], "FromPanels", "Everything"),
+    *_mirror_kernels(4, METRICS["cosine"]),
+    *_mirror_kernels(8, METRICS["inner_product"]),
+    _interleave_kernel(4, METRICS["cosine"]),
 ]
 
 
@@ -85,7 +110,12 @@ def prepare(csr: Csr, metric: Metric, width: int) -> Rows:
 def arrange(rows: Rows, metric: Metric, width: int, *, panels: bool) -> Targets:
     if panels:
         return Targets(rows, metric, width, panels=densify(rows, ceil_div(width, SLAB) * SLAB))
-    return Targets(rows, metric, width, postings=invert(rows, RANGE_BYTES // rows.values.itemsize))
+    postings = invert(rows, RANGE_BYTES // rows.values.itemsize)
+    segments, _, places, weights = postings
+    _interleave_kernel(weights.itemsize, metric).launch(
+        ceil_div(len(segments), WARP), WARP, segments, np.int64(len(segments)), places, weights
+    )
+    return Targets(rows, metric, width, postings=postings)
 
 
 def distances(queries: Rows, targets: Targets, *, scratch: int) -> DeviceArray:
@@ -106,8 +136,9 @@ def nearest(
     found = cupy.empty((queries.height, k), queries.values.dtype)
     indices = cupy.empty((queries.height, k), np.int64)
     if k <= WARP:
-        batch = _batch(queries, targets, scratch)
-        _compare(queries, targets, own, "FewNearest", _struct(found, indices, k), batch)
+        output = _struct(found, indices, k)
+        if not (queries is targets.rows and _mirror(targets, k, own, output, scratch)):
+            _compare(queries, targets, own, "FewNearest", output, _batch(queries, targets, scratch))
     else:
         capacity = 1 << (max(k + WARP, k * 3 // 2) - 1).bit_length()
         pile_bytes = capacity * 2 * found.itemsize
@@ -150,8 +181,7 @@ def _compare(
 ) -> None:
     if (postings := targets.postings) is not None:
         cursors = postings.cursors(queries)
-        source = "FromPostings"
-        products = _struct(postings.segments, postings.places, postings.weights, cursors)
+        source, products = "FromPostings", _from_postings(postings, cursors)
     else:
         count, depth, _ = targets.panels.shape
         panels = targets.panels if queries is targets.rows else densify(queries, depth)
@@ -167,6 +197,45 @@ def _compare(
         kernel.launch(blocks, WARP, *sides, np.int32(first), np.int64(own), products, output)
 
 
+def _from_postings(postings: Postings, cursors: DeviceArray) -> np.ndarray:
+    return _struct(postings.segments, postings.places, postings.weights, cursors)
+
+
+def _mirror(targets: Targets, k: int, own: int, output: np.ndarray, scratch: int) -> bool:
+    """Search the targets among themselves with half the products. False if that does not pay."""
+    rows, postings, real = targets.rows, targets.postings, targets.rows.values.dtype
+    range_size = RANGE_BYTES // real.itemsize
+    letters_each = LETTERS_A_NEIGHBOUR * k + SPARE_LETTERS
+    most_rows = min(scratch // LETTER_BYTES, MOST_LETTERS) // letters_each
+    if postings is None or not MIRRORED_FROM * range_size <= rows.height <= most_rows:
+        return False
+
+    limits, latest = cupy.full(rows.height, np.inf, real), cupy.full(rows.height, -1, np.int32)
+    letters = cupy.empty((rows.height * letters_each, LETTER_BYTES), np.uint8)
+    cursors, ends = postings.cursors(rows), _wave_ends(rows.height, range_size)
+    side, products = _struct(*rows, rows.height, targets.width), _from_postings(postings, cursors)
+    square, penalty = np.int32(ends[0]), np.uint64(letters_each / MOST_DUPLICATED)
+    mirror, absorb = _mirror_kernels(real.itemsize, targets.metric)
+    for start, stop in pairwise([0, *ends]):
+        used, capacity = cupy.zeros(1, np.uint64), stop * letters_each
+        inboxes = _struct(limits, latest, letters, used, capacity)
+        scalars = np.int32(start), square, np.int64(own), penalty
+        mirror.launch(stop - start, WARP, side, *scalars, products, inboxes, output)
+        absorb.launch(stop, WARP, inboxes, output)
+        if used.get()[0] > capacity:
+            return False
+    return True
+
+
+def _wave_ends(height: int, range_size: int) -> list[int]:
+    """Where each wave of rows stops. All but the last stop at the end of a range."""
+    ends, end = [], FIRST_WAVE * range_size
+    while 2 * end <= height:
+        ends.append(end)
+        end *= WAVE_GROWTH
+    return [*ends, height]
+
+
 def _multiply(panels: DeviceArray, targets: Targets, lines: DeviceArray) -> None:
     count, depth, _ = targets.panels.shape
     _multiply_kernel(panels.itemsize, targets.metric.product).launch(
@@ -176,6 +245,6 @@ def _multiply(panels: DeviceArray, targets: Targets, lines: DeviceArray) -> None
 
 def _struct(*fields: Any) -> np.ndarray:
     """A C struct of pointers, long longs and doubles, to pass by value. It keeps nothing alive."""
-    values = tuple(field.data.ptr if isinstance(field, cupy.ndarray) else field for field in fields)
-    kinds = [("", "f8" if isinstance(value, float) else "i8") for value in values]
-    return np.array([values], kinds)
+    values = [field.data.ptr if isinstance(field, cupy.ndarray) else field for field in fields]
+    packed = struct.pack("".join("d" if isinstance(v, float) else "q" for v in values), *values)
+    return np.frombuffer(packed, f"V{len(packed)}")

@@ -31,6 +31,9 @@ __device__ inline Real key_of(T gap, T product, T width) {
 
 __device__ inline Real distance_of(Real key) { return SIGN > 0 ? key : 0 - key; }
 
+// Nothing displaces k duplicates.
+__device__ inline bool unbeatable(Real limit) { return CANCELS && SIGN > 0 && limit <= 0; }
+
 // The gap by its definition, from the values as given. One thread walks both rows.
 __device__ inline double direct_gap(const Rows& a, int row_a, const Rows& b, int row_b) {
     const double scale_a = a.scales[row_a], mean_a = a.means[row_a];
@@ -94,11 +97,14 @@ struct Query {
         return {product, SCALING == NONE ? gap : fmin(gap, Real(4)), magnitude};
     }
 
+    __device__ bool seems_below(Real limit, Estimate pair) const {
+        const Real value = ratio(pair.gap, pair.product, width);
+        return ROOT ? SIGN < 0 || value <= limit * limit : SIGN * value < limit;
+    }
+
     // The quick test that every pair gets. It never refuses a key below `limit`.
     __device__ bool may_beat(Real limit, Estimate pair) const {
-        const Real value = ratio(pair.gap, pair.product, width);
-        const bool low = ROOT ? SIGN < 0 || value <= limit * limit : SIGN * value < limit;
-        return low | pair.doubtful(roundoff);
+        return seems_below(limit, pair) | pair.doubtful(roundoff);
     }
 
     // The pair's key, or any key not below `limit` if it is not below it.

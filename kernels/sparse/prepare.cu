@@ -13,7 +13,7 @@ __device__ double warp_sum(double value) {
     return value;
 }
 
-__device__ double warp_max(double value) {
+__device__ double warp_peak(double value) {
     for (int step = WARP / 2; step; step /= 2)
         value = fmax(value, __shfl_xor_sync(ALL_LANES, value, step));
     return value;
@@ -38,7 +38,7 @@ __global__ void prepare(Rows rows, int values, int scaling, int product) {
         }
         if (scaling == CENTRED && stop > start) mean = warp_sum(sum) / rows.width;
 
-        const double shrink = 1 / warp_max(peak);  // so that squares neither overflow nor vanish
+        const double shrink = 1 / warp_peak(peak);  // so that squares neither overflow nor vanish
         double squares = 0;
         for (long long i = start + lane; i < stop; i += WARP) {
             const double deviation = (transformed(rows.values[i], values) - mean) * shrink;

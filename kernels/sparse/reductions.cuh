@@ -51,6 +51,10 @@ struct Within {
     __device__ void finish() {}
 };
 
+__device__ inline bool precedes(Real key, int target, Real other_key, int other_target) {
+    return (key < other_key) | ((key == other_key) & (target < other_target));
+}
+
 // Where there are fewer than k targets, the rest get an infinite key and the index -1.
 struct Neighbours {
     Real* distances;
@@ -76,17 +80,27 @@ struct FewNearest {
     __device__ void offer(Real key, int target) {
         while (const unsigned takers = __ballot_sync(ALL_LANES, key < limit)) {
             const int taker = __ffs(takers) - 1;
-            const Real new_key = __shfl_sync(ALL_LANES, key, taker);
-            const Real key_before = __shfl_up_sync(ALL_LANES, held_key, 1);
-            const int target_before = __shfl_up_sync(ALL_LANES, held_target, 1);
-            if (new_key < held_key) {
-                const bool moves_up = threadIdx.x > 0 && new_key < key_before;
-                held_key = moves_up ? key_before : new_key;
-                held_target = moves_up ? target_before : target - int(threadIdx.x) + taker;
-            }
-            limit = __shfl_sync(ALL_LANES, held_key, int(out.k) - 1);
+            insert(__shfl_sync(ALL_LANES, key, taker), target - int(threadIdx.x) + taker);
             if (threadIdx.x == taker) key = infinity();
         }
+    }
+    // All lanes bring the same pair. These may come in any order.
+    __device__ void insert(Real key, int target) {
+        const Real key_before = __shfl_up_sync(ALL_LANES, held_key, 1);
+        const int target_before = __shfl_up_sync(ALL_LANES, held_target, 1);
+        if (precedes(key, target, held_key, held_target)) {
+            const bool moves_up =
+                threadIdx.x > 0 && precedes(key, target, key_before, target_before);
+            held_key = moves_up ? key_before : key;
+            held_target = moves_up ? target_before : target;
+        }
+        limit = __shfl_sync(ALL_LANES, held_key, int(out.k) - 1);
+    }
+    // Takes up what `finish` wrote.
+    __device__ void resume() {
+        if (threadIdx.x >= out.k) return;
+        held_key = SIGN * out.distances[row * out.k + threadIdx.x];
+        held_target = out.indices[row * out.k + threadIdx.x];
     }
     __device__ void finish() {
         if (threadIdx.x < out.k) out.write(row, threadIdx.x, held_key, held_target);
@@ -110,15 +124,14 @@ struct ManyNearest {
     const int row;
     Candidate* const pile;
     Real limit = infinity();
-    unsigned count = 0;
+    int count = 0;
 
     __device__ ManyNearest(const Output& out, int row)
         : out(out), row(row), pile(out.piles + blockIdx.x * out.capacity) {}
 
     __device__ void offer(Real key, int target) {
-        const unsigned takers = __ballot_sync(ALL_LANES, key < limit);
-        if (key < limit) pile[count + __popc(takers & ((1u << threadIdx.x) - 1))] = {key, target};
-        count += __popc(takers);
+        const int slot = append_slot(key < limit, count);
+        if (key < limit) pile[slot] = {key, target};
         if (count + WARP > out.capacity) {
             sort();
             count = out.neighbours.k;
@@ -145,7 +158,7 @@ struct ManyNearest {
                     if (low >= count) break;
                     if (high >= count) continue;
                     const Candidate a = pile[low], b = pile[high];
-                    if (b.key < a.key || (b.key == a.key && b.target < a.target)) {
+                    if (precedes(b.key, b.target, a.key, a.target)) {
                         pile[low] = b;
                         pile[high] = a;
                     }

@@ -1,7 +1,6 @@
 // What every kernel of this folder shares. Real is defined by the launcher, as float or double.
 
-constexpr int WARP = 32;
-constexpr unsigned ALL_LANES = 0xffffffffu;
+#include "../warp.cuh"
 
 // As in metrics.py.
 enum Values { AS_GIVEN, ROOTS, PRESENCE };

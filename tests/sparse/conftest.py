@@ -12,3 +12,15 @@ def use_layout(monkeypatch):
         monkeypatch.setattr(job, "PANELS_FROM", {"gpu": threshold, "cpu": threshold})
 
     return use
+
+
+@pytest.fixture
+def upload():
+    import cupy
+    import cupyx.scipy.sparse
+
+    def upload(x):
+        arrays = tuple(map(cupy.asarray, (x.data, x.indices, x.indptr)))
+        return cupyx.scipy.sparse.csr_matrix(arrays, shape=x.shape)
+
+    return upload

@@ -16,17 +16,6 @@ def cupy():
     return pytest.importorskip("cupy")
 
 
-@pytest.fixture
-def upload(cupy):
-    import cupyx.scipy.sparse
-
-    def upload(x):
-        arrays = tuple(map(cupy.asarray, (x.data, x.indices, x.indptr)))
-        return cupyx.scipy.sparse.csr_matrix(arrays, shape=x.shape)
-
-    return upload
-
-
 def test_results_are_made_and_left_on_the_card(cupy, upload, monkeypatch):
     x = oracle.sample(70)
     want = [sparse.pairwise_distances(x, device="gpu"), *sparse.kneighbors(x, device="gpu")]
