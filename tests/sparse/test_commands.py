@@ -2,8 +2,6 @@
 
 import io
 import resource
-import subprocess
-import sys
 from pathlib import Path
 
 import numpy as np
@@ -14,10 +12,10 @@ from click.testing import CliRunner
 
 from pairmill import sparse
 from pairmill.workflows.cli import cli
+from pairmill.workflows.sparse import request
 from tests.sparse import oracle
 from tests.sparse.test_files import BANNER, CELLS, MARKET, write_10x
 
-EXAMPLES = Path(__file__).parents[2] / "examples"
 X, Y = oracle.sample(30), oracle.sample(40, seed=1)
 
 
@@ -123,25 +121,29 @@ def test_a_huge_header_is_refused_under_a_memory_cap(command):
     assert "20,000 × 15,000 results need 4.8 GB" in done.stderr
 
 
-def run_example(name, *arguments):
-    script = [sys.executable, EXAMPLES / name, *arguments]
-    return subprocess.run(script, check=True, capture_output=True, encoding="utf-8").stdout
+def test_a_graph_too_large_for_memory_says_what_to_do(monkeypatch):
+    def exhausted(*_):
+        raise MemoryError
+
+    monkeypatch.setattr(request, "concatenate", exhausted)
+    with pytest.raises(MemoryError, match="choose a tighter radius"):
+        sparse.radius_neighbors(X, radius=3, device="cpu")
 
 
-def test_the_name_matching_example():
+def test_the_name_matching_example(example):
     names = ["Société Générale SA", "Acme Holdings Inc.", "", "Zebra", "SOCIETE GENERALE S.A."]
     Path("names.txt").write_text("\n".join([*names, "ACME Holding Inc"]), encoding="utf-8-sig")
-    table = pd.read_csv(io.StringIO(run_example("match_names.py", "names.txt")), sep="\t")
+    table = pd.read_csv(io.StringIO(example("match_names.py", "names.txt")), sep="\t")
     assert table[["name", "match"]].to_numpy().tolist() == [
         ["Société Générale SA", "SOCIETE GENERALE S.A."],
         ["Acme Holdings Inc.", "ACME Holding Inc"],
     ]
 
 
-def test_the_cell_graph_example():
+def test_the_cell_graph_example(example):
     rates = np.kron(np.eye(2), np.full((10, 25), 20)) + 0.2  # two kinds of cell, 25 of each
     scipy.io.mmwrite("matrix.mtx", scipy.sparse.coo_array(np.random.default_rng(0).poisson(rates)))
-    assert "50 cells in 2 connected groups" in run_example("cell_graph.py", ".", "graph.npz")
+    assert "50 cells in 2 connected groups" in example("cell_graph.py", ".", "graph.npz")
     rows, columns = scipy.sparse.load_npz("graph.npz").tocoo().coords
     assert len(rows) == 50 * 15
     assert (rows // 25 == columns // 25).all()

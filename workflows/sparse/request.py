@@ -90,7 +90,11 @@ class Request:
         return distances, indices
 
     def graph(self, within: Within, options: RunOptions) -> scipy.sparse.csr_array:
-        pairs = concatenate(self.tiles(within, options))
+        try:
+            pairs = concatenate(self.tiles(within, options))
+        except MemoryError as error:
+            advice = "choose a tighter radius, or let `pairmill knn` stream them to a table"
+            raise MemoryError(f"too many pairs are within the radius; {advice}") from error
         if not pairs:
             return scipy.sparse.csr_array(self.shape, dtype=self.dtype)
         offsets = offsets_of(np.bincount(pairs["rows"], minlength=self.x.height))
