@@ -2,6 +2,7 @@
 
 import functools
 import re
+import struct
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -17,6 +18,7 @@ DeviceArray = Any
 
 _INCLUDE = re.compile(r'^#include "(.+)"$', re.MULTILINE)
 _C_INTEGERS = {1: "char", 2: "short", 4: "int", 8: "long long"}
+_C_REALS = {4: "float", 8: "double"}
 
 
 @dataclass(frozen=True)
@@ -86,7 +88,9 @@ def _with_includes(path: Path, seen: set[Path]) -> str:
 
 
 def c_type(dtype: np.dtype) -> str:
-    """An integer type's name in a kernel."""
+    """A number type's name in a kernel."""
+    if dtype.kind == "f":
+        return _C_REALS[dtype.itemsize]
     return f"{'signed' if dtype.kind == 'i' else 'unsigned'} {_C_INTEGERS[dtype.itemsize]}"
 
 
@@ -120,6 +124,15 @@ def _attributes(card: int) -> dict[str, int]:
     import cupy
 
     return cupy.cuda.Device(card).attributes
+
+
+def as_struct(*fields: Any) -> np.ndarray:
+    """A C struct of pointers, long longs and doubles, to pass by value. It keeps nothing alive."""
+    values = [
+        field if isinstance(field, int | float | np.integer) else field.data.ptr for field in fields
+    ]
+    packed = struct.pack("".join("d" if isinstance(v, float) else "q" for v in values), *values)
+    return np.frombuffer(packed, f"V{len(packed)}")
 
 
 def ceil_div(count: int, size: int) -> int:

@@ -12,6 +12,7 @@ import numpy as np
 from pairmill.kernels.cores import core_count, on_all_cores, over_ranges, read_only
 from pairmill.kernels.sparse.cpu_loops import Formula, prepare_rows, sort_heaps, sweep
 from pairmill.kernels.sparse.layouts import (
+    MOST_COLUMNS,
     NO_OWN_ROW,
     PANEL,
     Csr,
@@ -20,7 +21,6 @@ from pairmill.kernels.sparse.layouts import (
     Rows,
     Targets,
     densify,
-    invert,
 )
 from pairmill.kernels.sparse.metrics import Metric
 
@@ -38,7 +38,29 @@ def prepare(csr: Csr, metric: Metric, width: int) -> Rows:
 def arrange(rows: Rows, metric: Metric, width: int, *, panels: bool) -> Targets:
     if panels:
         return Targets(rows, metric, width, panels=densify(rows, width))
-    return Targets(rows, metric, width, postings=invert(rows, RANGE_BYTES // rows.values.itemsize))
+    return Targets(rows, metric, width, postings=_invert(rows, RANGE_BYTES // rows.values.itemsize))
+
+
+def _invert(rows: Rows, range_size: int) -> Postings:
+    count = len(rows.values)
+    # Sorting (column, entry) as one number is several times quicker than a stable argsort.
+    packed = rows.columns.astype(np.int64) << 32
+    packed |= np.arange(count)
+    packed.sort()
+    halves = packed.view(np.int32).reshape(count, 2)
+    entries, columns = halves[:, 0], halves[:, 1]
+    owners = rows.owners[entries]
+    ranges = owners // range_size
+
+    is_edge = np.ones(count + 1, bool)
+    is_edge[1:-1] = (columns[1:] != columns[:-1]) | (ranges[1:] != ranges[:-1])
+    edges = np.flatnonzero(is_edge)
+    starts = edges[:-1]
+    segments = np.full((len(edges), 4), MOST_COLUMNS, np.int32)
+    for field, values in enumerate([columns[starts], ranges[starts], starts, edges[1:]]):
+        segments[:-1, field] = values
+    places = (owners % range_size).astype(np.uint16)
+    return Postings(segments, segments[:, 0].copy(), places, rows.weights[entries])
 
 
 def distances(queries: Rows, targets: Targets, *, scratch: int) -> np.ndarray:

@@ -1,31 +1,34 @@
-"""Launching the sparse kernels. `cpu.py` has the same public functions."""
+"""Launching the sparse kernels. `cpu.py` has the same functions, but for `is_canonical`."""
 
 import functools
-import struct
 from itertools import pairwise
-from typing import Any
 
 import cupy
 import numpy as np
 
-from pairmill.kernels.cuda import WARP, DeviceArray, Kernel, ceil_div
+from pairmill.kernels.cuda import WARP, DeviceArray, Kernel, as_struct, ceil_div
+from pairmill.kernels.sparse.gpu_rows import (
+    SLAB,
+    arrange,
+    is_canonical,
+    prepare,
+    range_size,
+    sparse_kernel,
+)
 from pairmill.kernels.sparse.layouts import (
     NO_OWN_ROW,
     PANEL,
-    Csr,
     Pairs,
     Postings,
     Rows,
     Targets,
     densify,
-    invert,
 )
 from pairmill.kernels.sparse.metrics import EXTRA_ROUNDINGS, METRICS, TRUST, Metric, Product
 
-# Shared memory for one warp's sums. More gives longer lists and fuller steps, but fewer warps.
-RANGE_BYTES = 8192
-SLAB = 8  # columns that `multiply` stages at a time
-PREPARE_THREADS = MULTIPLY_THREADS = 256
+__all__ = ["arrange", "distances", "is_canonical", "nearest", "prepare", "within"]
+
+MULTIPLY_THREADS = 256
 MOST_PANELS = 65_535  # CUDA's limit on a grid's second side
 EXPECTED_PAIRS = 256  # for each query, within a radius; if there are more, the search runs again
 BYTES_TO_RANK_A_PAIR = 96
@@ -38,23 +41,15 @@ MOST_DUPLICATED = 1 / 8  # the share of rows with k duplicates above which `comp
 LETTERS_A_NEIGHBOUR, SPARE_LETTERS = 5, 16
 LETTER_BYTES, MOST_LETTERS = 16, 2**31 - 1
 
-_REAL = {4: "float", 8: "double"}
 
-
-def _prepare_kernel(itemsize: int) -> Kernel:
-    return Kernel("sparse/prepare.cu", "prepare", (("Real", _REAL[itemsize]),))
-
-
-def _multiply_kernel(itemsize: int, product: Product) -> Kernel:
-    defines = ("Real", _REAL[itemsize]), ("PRODUCT_KIND", int(product)), ("SLAB", SLAB)
-    return Kernel("sparse/multiply.cu", "multiply", defines)
+def _multiply_kernel(real: np.dtype, product: Product) -> Kernel:
+    return sparse_kernel("multiply.cu", "multiply", real, PRODUCT_KIND=int(product), SLAB=SLAB)
 
 
 @functools.cache
-def _metric_kernel(file: str, instance: str, itemsize: int, metric: Metric) -> Kernel:
+def _metric_kernel(file: str, instance: str, real: np.dtype, metric: Metric) -> Kernel:
     numbers = {
-        "RANGE": RANGE_BYTES // itemsize,
-        "TRUST": TRUST[itemsize],
+        "TRUST": TRUST[real.itemsize],
         "EXTRA_ROUNDINGS": EXTRA_ROUNDINGS,
         "VALUES": metric.values,
         "SCALING": metric.scaling,
@@ -65,63 +60,37 @@ def _metric_kernel(file: str, instance: str, itemsize: int, metric: Metric) -> K
     }
     for side, form in [("ABOVE", metric.numerator), ("BELOW", metric.denominator)]:
         numbers |= {f"{side}_{term.upper()}": weight for term, weight in form._asdict().items()}
-    defines: list[tuple[str, int | str]] = [(name, int(n)) for name, n in numbers.items()]
-    return Kernel(f"sparse/{file}", instance, (("Real", _REAL[itemsize]), *defines))
+    return sparse_kernel(file, instance, real, **{name: int(n) for name, n in numbers.items()})
 
 
-def _compare_kernel(itemsize: int, metric: Metric, products: str, reduction: str) -> Kernel:
-    return _metric_kernel("compare.cu", f"compare<{products}, {reduction}>", itemsize, metric)
+def _compare_kernel(real: np.dtype, metric: Metric, products: str, reduction: str) -> Kernel:
+    return _metric_kernel("compare.cu", f"compare<{products}, {reduction}>", real, metric)
 
 
-def _mirror_kernels(itemsize: int, metric: Metric) -> list[Kernel]:
-    return [_metric_kernel("mirror.cu", name, itemsize, metric) for name in ("mirror", "absorb")]
+def _mirror_kernels(real: np.dtype, metric: Metric) -> list[Kernel]:
+    return [_metric_kernel("mirror.cu", name, real, metric) for name in ("mirror", "absorb")]
 
 
-def _interleave_kernel(itemsize: int, metric: Metric) -> Kernel:
-    return _metric_kernel("interleave.cu", "interleave", itemsize, metric)
-
-
+_SINGLE, _DOUBLE = np.dtype(np.float32), np.dtype(np.float64)
 COMPILE_CHECKS = [
-    _prepare_kernel(4),
-    _multiply_kernel(4, Product.MULTIPLY),
-    _multiply_kernel(8, Product.OVERLAP),
-    _compare_kernel(4, METRICS["cosine"], "FromPostings", "FewNearest"),
-    _compare_kernel(8, METRICS["correlation"], "FromPostings", "ManyNearest"),
-    _compare_kernel(4, METRICS["jaccard"], "FromPanels", "Within"),
-    _compare_kernel(8, METRICS["euclidean"], "FromPanels", "Everything"),
-    *_mirror_kernels(4, METRICS["cosine"]),
-    *_mirror_kernels(8, METRICS["inner_product"]),
-    _interleave_kernel(4, METRICS["cosine"]),
+    sparse_kernel("inspect.cu", "inspect<int>", _DOUBLE),
+    sparse_kernel("prepare.cu", "prepare", _SINGLE),
+    sparse_kernel("invert.cu", "cut", _SINGLE),
+    _multiply_kernel(_SINGLE, Product.MULTIPLY),
+    _multiply_kernel(_DOUBLE, Product.OVERLAP),
+    _compare_kernel(_SINGLE, METRICS["cosine"], "FromPostings", "FewNearest"),
+    _compare_kernel(_DOUBLE, METRICS["correlation"], "FromPostings", "ManyNearest"),
+    _compare_kernel(_SINGLE, METRICS["jaccard"], "FromPanels", "Within"),
+    _compare_kernel(_DOUBLE, METRICS["euclidean"], "FromPanels", "Everything"),
+    *_mirror_kernels(_SINGLE, METRICS["cosine"]),
+    *_mirror_kernels(_DOUBLE, METRICS["inner_product"]),
 ]
-
-
-def prepare(csr: Csr, metric: Metric, width: int) -> Rows:
-    """`csr` is on the host or the card; `width` is the matrix's number of columns."""
-    rows = Rows.allocate(Csr(*map(cupy.asarray, csr)))
-    _prepare_kernel(rows.values.itemsize).launch(
-        ceil_div(rows.height, PREPARE_THREADS // WARP),
-        PREPARE_THREADS,
-        _struct(*rows, rows.height, width),
-        *map(np.int32, (metric.values, metric.scaling, metric.product)),
-    )
-    return rows
-
-
-def arrange(rows: Rows, metric: Metric, width: int, *, panels: bool) -> Targets:
-    if panels:
-        return Targets(rows, metric, width, panels=densify(rows, ceil_div(width, SLAB) * SLAB))
-    postings = invert(rows, RANGE_BYTES // rows.values.itemsize)
-    segments, _, places, weights = postings
-    _interleave_kernel(weights.itemsize, metric).launch(
-        ceil_div(len(segments), WARP), WARP, segments, np.int64(len(segments)), places, weights
-    )
-    return Targets(rows, metric, width, postings=postings)
 
 
 def distances(queries: Rows, targets: Targets, *, scratch: int) -> DeviceArray:
     """Every query against every target, with about `scratch` bytes besides inputs and result."""
     matrix = cupy.empty((queries.height, targets.rows.height), queries.values.dtype)
-    output = _struct(matrix, matrix.shape[1])
+    output = as_struct(matrix, matrix.shape[1])
     _compare(queries, targets, NO_OWN_ROW, "Everything", output, _batch(queries, targets, scratch))
     return matrix
 
@@ -136,7 +105,7 @@ def nearest(
     found = cupy.empty((queries.height, k), queries.values.dtype)
     indices = cupy.empty((queries.height, k), np.int64)
     if k <= WARP:
-        output = _struct(found, indices, k)
+        output = as_struct(found, indices, k)
         if not (queries is targets.rows and _mirror(targets, k, own, output, scratch)):
             _compare(queries, targets, own, "FewNearest", output, _batch(queries, targets, scratch))
     else:
@@ -144,7 +113,7 @@ def nearest(
         pile_bytes = capacity * 2 * found.itemsize
         batch = _batch(queries, targets, scratch, pile_bytes)
         piles = cupy.empty(batch * pile_bytes, np.uint8)
-        output = _struct(found, indices, k, piles, capacity)
+        output = as_struct(found, indices, k, piles, capacity)
         _compare(queries, targets, own, "ManyNearest", output, batch)
     return found, indices
 
@@ -157,7 +126,7 @@ def within(queries: Rows, targets: Targets, limit: float, *, own: int, scratch: 
         rows, indices = cupy.empty((2, capacity), np.int32)
         pairs = Pairs(rows, indices, cupy.empty(capacity, queries.values.dtype))
         counter = cupy.zeros(1, np.uint64)
-        output = _struct(*pairs, counter, capacity, float(limit))
+        output = as_struct(*pairs, counter, capacity, float(limit))
         _compare(queries, targets, own, "Within", output, _batch(queries, targets, scratch))
         count = int(counter.get()[0])
         if count <= capacity:
@@ -186,10 +155,10 @@ def _compare(
         count, depth, _ = targets.panels.shape
         panels = targets.panels if queries is targets.rows else densify(queries, depth)
         lines = cupy.empty((batch, count * PANEL), panels.dtype)
-        source, products = "FromPanels", _struct(lines, count * PANEL)
+        source, products = "FromPanels", as_struct(lines, count * PANEL)
 
-    kernel = _compare_kernel(queries.values.itemsize, targets.metric, source, reduction)
-    sides = [_struct(*rows, rows.height, targets.width) for rows in (queries, targets.rows)]
+    kernel = _compare_kernel(queries.values.dtype, targets.metric, source, reduction)
+    sides = [as_struct(*rows, rows.height, targets.width) for rows in (queries, targets.rows)]
     for first in range(0, queries.height, batch):
         if postings is None:
             _multiply(panels[first // PANEL : (first + batch) // PANEL], targets, lines)
@@ -198,27 +167,26 @@ def _compare(
 
 
 def _from_postings(postings: Postings, cursors: DeviceArray) -> np.ndarray:
-    return _struct(postings.segments, postings.places, postings.weights, cursors)
+    return as_struct(postings.segments, postings.places, postings.weights, cursors)
 
 
 def _mirror(targets: Targets, k: int, own: int, output: np.ndarray, scratch: int) -> bool:
     """Search the targets among themselves with half the products. False if that does not pay."""
     rows, postings, real = targets.rows, targets.postings, targets.rows.values.dtype
-    range_size = RANGE_BYTES // real.itemsize
     letters_each = LETTERS_A_NEIGHBOUR * k + SPARE_LETTERS
     most_rows = min(scratch // LETTER_BYTES, MOST_LETTERS) // letters_each
-    if postings is None or not MIRRORED_FROM * range_size <= rows.height <= most_rows:
+    if postings is None or not MIRRORED_FROM * range_size(real) <= rows.height <= most_rows:
         return False
 
     limits, latest = cupy.full(rows.height, np.inf, real), cupy.full(rows.height, -1, np.int32)
     letters = cupy.empty((rows.height * letters_each, LETTER_BYTES), np.uint8)
-    cursors, ends = postings.cursors(rows), _wave_ends(rows.height, range_size)
-    side, products = _struct(*rows, rows.height, targets.width), _from_postings(postings, cursors)
+    cursors, ends = postings.cursors(rows), _wave_ends(rows.height, FIRST_WAVE * range_size(real))
+    side, products = as_struct(*rows, rows.height, targets.width), _from_postings(postings, cursors)
     square, penalty = np.int32(ends[0]), np.uint64(letters_each / MOST_DUPLICATED)
-    mirror, absorb = _mirror_kernels(real.itemsize, targets.metric)
+    mirror, absorb = _mirror_kernels(real, targets.metric)
     for start, stop in pairwise([0, *ends]):
         used, capacity = cupy.zeros(1, np.uint64), stop * letters_each
-        inboxes = _struct(limits, latest, letters, used, capacity)
+        inboxes = as_struct(limits, latest, letters, used, capacity)
         scalars = np.int32(start), square, np.int64(own), penalty
         mirror.launch(stop - start, WARP, side, *scalars, products, inboxes, output)
         absorb.launch(stop, WARP, inboxes, output)
@@ -227,9 +195,9 @@ def _mirror(targets: Targets, k: int, own: int, output: np.ndarray, scratch: int
     return True
 
 
-def _wave_ends(height: int, range_size: int) -> list[int]:
+def _wave_ends(height: int, first: int) -> list[int]:
     """Where each wave of rows stops. All but the last stop at the end of a range."""
-    ends, end = [], FIRST_WAVE * range_size
+    ends, end = [], first
     while 2 * end <= height:
         ends.append(end)
         end *= WAVE_GROWTH
@@ -238,13 +206,6 @@ def _wave_ends(height: int, range_size: int) -> list[int]:
 
 def _multiply(panels: DeviceArray, targets: Targets, lines: DeviceArray) -> None:
     count, depth, _ = targets.panels.shape
-    _multiply_kernel(panels.itemsize, targets.metric.product).launch(
+    _multiply_kernel(panels.dtype, targets.metric.product).launch(
         (count, len(panels)), MULTIPLY_THREADS, panels, targets.panels, np.int64(depth), lines
     )
-
-
-def _struct(*fields: Any) -> np.ndarray:
-    """A C struct of pointers, long longs and doubles, to pass by value. It keeps nothing alive."""
-    values = [field.data.ptr if isinstance(field, cupy.ndarray) else field for field in fields]
-    packed = struct.pack("".join("d" if isinstance(v, float) else "q" for v in values), *values)
-    return np.frombuffer(packed, f"V{len(packed)}")

@@ -1,4 +1,4 @@
-"""How rows lie in memory. The arrays are NumPy's or CuPy's, and the same code arranges both."""
+"""How rows lie in memory. The arrays are NumPy's or CuPy's."""
 
 import sys
 from dataclasses import dataclass
@@ -75,28 +75,6 @@ class Postings(NamedTuple):
     def cursors(self, queries: Rows) -> Array:
         """For each entry of the queries, its column's first segment if there is one."""
         return library_of(self.heads).searchsorted(self.heads, queries.columns)
-
-
-def invert(rows: Rows, range_size: int) -> Postings:
-    xp, count = library_of(rows.values), len(rows.values)
-    # Sorting (column, entry) as one number is several times quicker than a stable argsort.
-    packed = rows.columns.astype(np.int64) << 32
-    packed |= xp.arange(count)
-    packed.sort()
-    halves = packed.view(np.int32).reshape(count, 2)
-    entries, columns = halves[:, 0], halves[:, 1]
-    owners = rows.owners[entries]
-    ranges = owners // range_size
-
-    is_edge = xp.ones(count + 1, bool)
-    is_edge[1:-1] = (columns[1:] != columns[:-1]) | (ranges[1:] != ranges[:-1])
-    edges = xp.flatnonzero(is_edge)
-    starts = edges[:-1]
-    segments = xp.full((len(edges), 4), MOST_COLUMNS, np.int32)
-    for field, values in enumerate([columns[starts], ranges[starts], starts, edges[1:]]):
-        segments[:-1, field] = values
-    places = (owners % range_size).astype(np.uint16)
-    return Postings(segments, segments[:, 0].copy(), places, rows.weights[entries])
 
 
 def densify(rows: Rows, depth: int) -> Array:

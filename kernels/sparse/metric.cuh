@@ -45,7 +45,6 @@ __device__ inline double direct_gap(const Rows& a, int row_a, const Rows& b, int
         return PRODUCT_KIND == MULTIPLY ? __dmul_rn(difference, difference) : fabs(difference);
     };
 
-    constexpr int PAST_THE_END = 0x7fffffff;
     long long i = a.offsets[row_a], j = b.offsets[row_b], both_zero = a.width;
     const long long stop_a = a.offsets[row_a + 1], stop_b = b.offsets[row_b + 1];
     double gap = 0;

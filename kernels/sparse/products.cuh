@@ -9,9 +9,6 @@ constexpr int STEPS_IN_FLIGHT = 8;
 // Summed in shared memory from an inverted index. A *step* adds up to 32 postings of one column.
 // They name different targets, so no atomics are needed, and each sum runs in column order.
 struct FromPostings {
-    struct alignas(16) Segment {
-        int column, range, start, stop;
-    };
     struct alignas(16) Step {
         int first, last;
         Real weight;

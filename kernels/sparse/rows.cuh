@@ -1,4 +1,4 @@
-// What every kernel of this folder shares. Real is defined by the launcher, as float or double.
+// What every kernel of this folder shares. The launcher defines RANGE, and Real as float or double.
 
 #include "../warp.cuh"
 
@@ -21,6 +21,12 @@ struct Rows {
     long long height;
     long long width;
 };
+
+struct alignas(16) Segment {
+    int column, range, start, stop;
+};
+
+constexpr int PAST_THE_END = 0x7fffffff;  // of the columns
 
 struct alignas(16) Quad {
     Real at[4];

@@ -23,7 +23,7 @@ def rows(gpu):
     """Makes a matrix just tall enough to be mirrored, with many ties, duplicates and empty rows."""
 
     def rows(dtype=np.float32, signed=True):
-        height = gpu.MIRRORED_FROM * gpu.RANGE_BYTES // np.dtype(dtype).itemsize + 77
+        height = gpu.MIRRORED_FROM * gpu.range_size(np.dtype(dtype)) + 77
         random = np.random.default_rng(0)
         x = scipy.sparse.random_array((height, 300), density=0.015, dtype=dtype, rng=random).tocsr()
         x.data = np.ceil(x.data * 8) * random.choice([-0.1 if signed else 0.1, 0.3], x.nnz)

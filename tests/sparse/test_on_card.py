@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from pairmill import InputError, sparse
+from pairmill.workflows.sparse import matrices
 from pairmill.workflows.sparse.request import Request
 from tests.sparse import oracle
 from tests.sparse.test_inputs import untidy
@@ -47,6 +48,29 @@ def test_untidy_matrices_are_tidied_but_not_changed(upload, repeats):
     np.testing.assert_array_equal(given.indices.get(), messy.indices)
 
 
+@pytest.mark.parametrize("index", [np.int32, np.int64])
+@pytest.mark.parametrize("flaw", [None, "zero", "repeat", "descent", "unused"])
+def test_only_a_flawless_matrix_skips_the_slow_checks(upload, monkeypatch, index, flaw):
+    x = oracle.sample(9, 200, 0.5)
+    given, at = upload(x), x.indptr[2] + 70  # in a row that fills every column
+    given.indptr, given.indices = given.indptr.astype(index), given.indices.astype(index)
+    if flaw is None:
+        monkeypatch.delattr(matrices, "_canonical")
+    elif flaw == "zero":
+        given.data[at] = 0
+    elif flaw == "unused":
+        given.indptr[-2:] -= 1
+    else:
+        given.indices[at] -= 1 if flaw == "repeat" else 9
+    got = Request.of(given, None, "jaccard", None).x.on_host().csr
+    want = given.get()
+    want.prune()
+    want.sum_duplicates()
+    want.eliminate_zeros()
+    for ours, theirs in zip(got, (want.indptr, want.indices, want.data), strict=True):
+        np.testing.assert_array_equal(ours, theirs)
+
+
 def test_other_formats(upload):
     x = oracle.sample(30)
     got = sparse.pairwise_distances(upload(x.T.tocsr()).T)
@@ -54,16 +78,23 @@ def test_other_formats(upload):
 
 
 @pytest.mark.parametrize(
-    ("array", "value", "message"),
+    ("array", "at", "value", "message"),
     [
-        ("data", np.nan, "row 2, column 2: the value is NaN"),
-        ("indices", 9, "row 2: index 9 is outside"),
-        ("indptr", 0, "row 1: indptr is broken"),
+        ("data", 2, np.nan, "row 2, column 2: the value is NaN"),
+        ("data", 3, -1e200, "row 3, column 3: -1e.200 is beyond"),
+        ("data", 0, np.inf, "row 0, column 0: the value is infinite"),
+        ("indices", 2, 4, "row 2: index 4 is outside"),
+        ("indices", 2, -1, "row 2: index -1 is outside"),
+        ("indptr", 2, 0, "row 1: indptr is broken"),
+        ("indptr", 0, 1, "row 0: indptr is broken"),
+        ("indptr", 2, -(2**30), "row 1: indptr is broken"),
+        ("indptr", 2, 2**30, "row 1: indptr is broken"),
+        ("indptr", 4, 5, "row 3: indptr is broken"),
     ],
 )
-def test_bad_input_names_the_row(upload, array, value, message):
+def test_bad_input_names_the_row(upload, array, at, value, message):
     x = upload(oracle.scipy.sparse.eye_array(4, format="csr"))
-    getattr(x, array)[2] = value
+    getattr(x, array)[at] = value
     with pytest.raises(InputError, match=message):
         sparse.kneighbors(x, k=1)
 

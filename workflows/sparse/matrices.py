@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import scipy.sparse
 
+from pairmill.kernels import back_end
 from pairmill.kernels.interop import as_cupy, is_on_card, is_tensor, to_host
 from pairmill.kernels.sparse.layouts import MOST_COLUMNS, Array, Csr, library_of
 from pairmill.kernels.sparse.metrics import Metric, Scaling, Values
@@ -62,16 +63,42 @@ def as_matrices(
         widths = [f"{name} has {m.shape[1]:,}" for m, name in zip(given, names, strict=True)]
         raise InputError(f"the numbers of columns differ: {' and '.join(widths)}")
     real = _real_type([matrix.dtype for matrix in given], dtype)
-    matrices = []
-    for matrix, name in zip(given, names, strict=True):
-        try:
-            matrices.append(_canonical(matrix, name, real))
-        except MemoryError as error:  # a short file can claim a billion empty rows
-            size = "{:,} × {:,}".format(*matrix.shape)
-            raise InputError(f"{name} is {size}, and does not fit in memory") from error
-    for matrix in matrices:
-        _check_values(matrix, metric)
+    bounds = _value_bounds(metric, real)
+    matrices = [_checked(m, name, real, bounds) for m, name in zip(given, names, strict=True)]
     return _renumbered(matrices) if matrices[0].width > MOST_COLUMNS else matrices
+
+
+def _checked(matrix: Any, name: str, real: np.dtype, bounds: tuple[float, float]) -> Matrix:
+    try:
+        if _is_ready_on_card(matrix, real, bounds):
+            return _typed(name, Csr(matrix.indptr, matrix.indices, matrix.data), matrix.shape, real)
+        canonical = _typed(name, _canonical(matrix, name, real), matrix.shape, real)
+    except MemoryError as error:  # a short file can claim a billion empty rows
+        size = "{:,} × {:,}".format(*matrix.shape)
+        raise InputError(f"{name} is {size}, and does not fit in memory") from error
+    _check_values(canonical, *bounds)
+    return canonical
+
+
+def _is_ready_on_card(matrix: Any, real: np.dtype, bounds: tuple[float, float]) -> bool:
+    """One launch, where the checks that name a fault take twenty: a third of a small search."""
+    if not _is_cupy_sparse(matrix):
+        return False
+    csr, (height, width) = Csr(matrix.indptr, matrix.indices, matrix.data), matrix.shape
+    index, entries = csr.offsets.dtype, (csr.values.size,)
+    expected = [(index, (height + 1,)), (index, entries), (real, entries)]
+    return (
+        index in (np.int32, np.int64)
+        and [(array.dtype, array.shape) for array in csr] == expected
+        and all(array.flags.c_contiguous for array in csr)
+        and back_end("sparse", "gpu").is_canonical(csr, width, *bounds)
+    )
+
+
+def _typed(name: str, csr: Csr, shape: tuple[int, int], real: np.dtype) -> Matrix:
+    xp, width = library_of(csr.values), int(shape[1])
+    kinds = np.int64, np.int64 if width > MOST_COLUMNS else np.int32, real
+    return Matrix(name, Csr(*map(xp.ascontiguousarray, csr, kinds)), width)
 
 
 def _as_array(matrix: Any, name: str) -> Any:
@@ -185,17 +212,13 @@ def _line_of(offsets: Array, entry: int) -> int:
     return int(np.searchsorted(to_host(offsets), entry, side="right")) - 1
 
 
-def _canonical(matrix: Any, name: str, real: np.dtype) -> Matrix:
+def _canonical(matrix: Any, name: str, real: np.dtype) -> Csr:
     with np.errstate(over="ignore", invalid="ignore"):  # `_check_values` will name the row
         if scipy.sparse.issparse(matrix):
-            csr = _from_scipy(matrix, name, real)
-        elif _is_cupy_sparse(matrix):
-            csr = _from_cupy_csr(matrix, name, real)
-        else:
-            csr = _from_dense(matrix.astype(real, copy=False))
-    xp, width = library_of(csr.values), int(matrix.shape[1])
-    kinds = np.int64, np.int64 if width > MOST_COLUMNS else np.int32, real
-    return Matrix(name, Csr(*map(xp.ascontiguousarray, csr, kinds)), width)
+            return _from_scipy(matrix, name, real)
+        if _is_cupy_sparse(matrix):
+            return _from_cupy_csr(matrix, name, real)
+        return _from_dense(matrix.astype(real, copy=False))
 
 
 def _from_dense(matrix: Array) -> Csr:
@@ -257,13 +280,16 @@ def _from_cupy_csr(matrix: Any, name: str, real: np.dtype) -> Csr:
     return Csr(xp.searchsorted(rows, xp.arange(len(offsets))), columns, values)
 
 
-def _check_values(matrix: Matrix, metric: Metric) -> None:
-    offsets, columns, values = matrix.csr
+def _value_bounds(metric: Metric, real: np.dtype) -> tuple[float, float]:
     # Scaled rows are squared only in float64, and presence is never squared.
     squared_as_given = metric.scaling == Scaling.NONE and metric.values != Values.PRESENCE
-    largest = LARGEST_VALUE[values.itemsize if squared_as_given else 8]
-    high = min(largest, float(np.finfo(values.dtype).max))
-    low = 0 if metric.values == Values.ROOTS else -high
+    largest = LARGEST_VALUE[real.itemsize if squared_as_given else 8]
+    high = min(largest, float(np.finfo(real).max))
+    return 0 if metric.values == Values.ROOTS else -high, high
+
+
+def _check_values(matrix: Matrix, low: float, high: float) -> None:
+    offsets, columns, values = matrix.csr
     allowed = (values >= low) & (values <= high)
     if allowed.all():
         return
