@@ -88,12 +88,8 @@ def real_file(name: str) -> Path | None:
     return None
 
 
-def report(measurements: Iterable[Measurement]) -> None:
-    for measurement in measurements:
-        print(measurement, flush=True)
-
-
 def main(*parts: Callable[[str], Iterable[Measurement]]) -> None:
     """`python -m benchmarks.SUITE [cpu|gpu]` prints a suite's figures, and publishes none."""
     for part in parts:
-        report(part(sys.argv[1] if sys.argv[1:] else "cpu"))
+        for measurement in part(sys.argv[1] if sys.argv[1:] else "cpu"):
+            print(measurement, flush=True)

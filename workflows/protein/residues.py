@@ -35,12 +35,11 @@ class Encoder:
     gaps: int = 0
     _values: bytearray = field(default_factory=bytearray)
     _starts: list[np.ndarray] = field(default_factory=list)
-    _last_start: int = 0
 
     @property
     def last_length(self) -> int:
         """So far, and with any final `*`."""
-        return len(self._values) - self._last_start
+        return len(self._values) - (int(self._starts[-1][-1]) if self._starts else 0)
 
     def add(
         self, text: bytes | bytearray, openers: np.ndarray, locate: Callable[[int], str]
@@ -56,9 +55,8 @@ class Encoder:
             at = int(np.setdiff1d(suspects, openers)[0])
             character = text[at : at + 4].decode(errors="replace")[0]
             raise InputError(f"{locate(at)}: {character!r} is not a residue")
-        self._starts.append(len(self._values) + found - np.arange(len(found)))
         if len(found):
-            self._last_start = int(self._starts[-1][-1])
+            self._starts.append(len(self._values) + found - np.arange(len(found)))
         self._values += codes.replace(bytes([_OPENS]), b"")
 
     def finish(self) -> Ragged:
