@@ -52,9 +52,12 @@ def test_encodings_and_line_ends(files, encoding, newline):
     assert edits.wer(*files(saved, REFERENCE)).errors == 0
 
 
-def test_windows_1252_is_read_and_named_as_a_guess(files):
+@pytest.mark.parametrize("packed", [bytes, gzip.compress])
+@pytest.mark.parametrize("newline", ["\n", "\r\n", "\r"])
+def test_windows_1252_is_read_and_named_as_a_guess(files, packed, newline):
+    saved = packed(REFERENCE.replace("\n", newline).encode("cp1252"))
     with pytest.warns(InputWarning, match="ref.txt, line 1: not UTF-8, .* Windows-1252"):
-        assert edits.wer(*files(REFERENCE.encode("cp1252"), REFERENCE)).errors == 0
+        assert edits.wer(*files(saved, REFERENCE)).errors == 0
 
 
 @pytest.mark.parametrize("second", ["u2 да".encode("cp1251"), "u2 да".encode()[:-1]])
