@@ -81,7 +81,7 @@ def _checked(matrix: Any, name: str, real: np.dtype, bounds: tuple[float, float]
 
 
 def _is_ready_on_card(matrix: Any, real: np.dtype, bounds: tuple[float, float]) -> bool:
-    """One launch, where the checks that name a fault take twenty: a third of a small search."""
+    """One launch, where the checks that name a fault take twenty: a quarter of a small search."""
     if not _is_cupy_sparse(matrix):
         return False
     csr, (height, width) = Csr(matrix.indptr, matrix.indices, matrix.data), matrix.shape
