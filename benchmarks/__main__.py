@@ -12,7 +12,7 @@ from multiprocessing import get_context
 
 from benchmarks import publish
 from benchmarks.suite import run_suite
-from pairmill.pipeline.devices import count_cards
+from pairmill.pipeline.execute.devices import count_cards
 
 
 def main() -> int:

@@ -28,11 +28,11 @@ from benchmarks.protein import SCORES_ONLY, check_hits
 from benchmarks.protein_inputs import cells, four_proteomes, proteins
 from pairmill import protein
 from pairmill.pipeline import run as engine
+from pairmill.pipeline.cluster.settings import DASK_CONFIG
+from pairmill.pipeline.execute.workspace import Workspace
 from pairmill.pipeline.job import Job, Rates
 from pairmill.pipeline.planning import grid, split_count
 from pairmill.pipeline.run import plan, run
-from pairmill.pipeline.settings import DASK_CONFIG
-from pairmill.pipeline.workspace import Workspace
 from pairmill.workflows.protein import request
 from pairmill.workflows.protein.job import Search
 

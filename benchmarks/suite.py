@@ -8,7 +8,7 @@ from importlib import import_module, metadata
 from pathlib import Path
 
 from benchmarks.harness import STAND_INS
-from pairmill.pipeline.devices import probe_card
+from pairmill.pipeline.execute.devices import probe_card
 
 LIBRARIES = ("numpy", "numba", "cupy-cuda12x", "cupy-cuda13x", "distributed")
 

@@ -11,9 +11,9 @@ from typing import Any, Literal
 
 import numpy as np
 
+from pairmill.pipeline.disk.private_folders import private_folder
 from pairmill.pipeline.errors import RunError
-from pairmill.pipeline.scratch import private_folder
-from pairmill.pipeline.workspace import forget
+from pairmill.pipeline.execute.workspace import forget
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,7 @@ from typing import ClassVar, NamedTuple
 
 import numpy as np
 
-from pairmill.pipeline.workspace import Workspace
+from pairmill.pipeline.execute.workspace import Workspace
 
 Result = dict[str, np.ndarray]
 """Plain host arrays, never objects, so that nothing on disk is a pickle."""

@@ -9,16 +9,16 @@ from itertools import groupby
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from pairmill.pipeline.executors import open_executor
+from pairmill.pipeline.execute.executors import open_executor
+from pairmill.pipeline.execute.tasks import Key, Task, join_rows
+from pairmill.pipeline.execute.window import Window
+from pairmill.pipeline.execute.workspace import Workspace
 from pairmill.pipeline.job import Job, Result, Tile
+from pairmill.pipeline.monitor.progress import Progress
 from pairmill.pipeline.options import RUNS_VARIABLE, RunOptions, check_options
-from pairmill.pipeline.progress import Progress
-from pairmill.pipeline.tasks import Key, Task, join_rows
-from pairmill.pipeline.window import Window
-from pairmill.pipeline.workspace import Workspace
 
 if TYPE_CHECKING:
-    from pairmill.pipeline.run_dir import RunDirectory
+    from pairmill.pipeline.checkpoint.run_dir import RunDirectory
 
 # Long against a task's 4 ms of overhead; short against a run's tail, or the loss from a crash.
 TILE_SECONDS = 0.25
@@ -78,7 +78,7 @@ def _open_run_dir(job: Job, options: RunOptions) -> AbstractContextManager["RunD
     shared = os.environ.get(RUNS_VARIABLE)
     if chosen is None and not (shared and job.cost > min(job.rates) * TILE_SECONDS):
         return nullcontext()
-    from pairmill.pipeline.run_dir import open_run_dir
+    from pairmill.pipeline.checkpoint.run_dir import open_run_dir
 
     return open_run_dir(job, Path(chosen or shared or "").expanduser(), in_subfolder=chosen is None)
 

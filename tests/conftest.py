@@ -7,7 +7,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 from pairmill.pipeline import run
-from pairmill.pipeline.devices import probe_card
+from pairmill.pipeline.execute.devices import probe_card
 
 EXAMPLES = Path(__file__).parents[1] / "examples"
 # `getrusage` would count the parent's peak in.

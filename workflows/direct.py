@@ -1,9 +1,9 @@
 """Computing in the caller's own thread, for calls too short to repay the engine."""
 
-from pairmill.pipeline.devices import probe_card, workspace_here
+from pairmill.pipeline.execute.devices import probe_card, workspace_here
+from pairmill.pipeline.execute.workspace import Workspace
 from pairmill.pipeline.job import Rates
 from pairmill.pipeline.options import RunOptions, check_options, memory_in_bytes
-from pairmill.pipeline.workspace import Workspace
 
 
 def local_workspace(options: RunOptions, rates: Rates) -> Workspace:

@@ -7,7 +7,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from pairmill.pipeline.clusters import cluster
+    from pairmill.pipeline.cluster.connection import cluster
     from pairmill.pipeline.errors import InputError, InputWarning, RunError
     from pairmill.workflows.map_tiles import map_tiles
 
@@ -20,7 +20,7 @@ _HOMES = {
     "InputError": "pairmill.pipeline.errors",
     "InputWarning": "pairmill.pipeline.errors",
     "RunError": "pairmill.pipeline.errors",
-    "cluster": "pairmill.pipeline.clusters",
+    "cluster": "pairmill.pipeline.cluster.connection",
     "map_tiles": "pairmill.workflows.map_tiles",
 }
 

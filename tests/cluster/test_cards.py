@@ -10,7 +10,7 @@ import pytest
 from distributed import Client, LocalCluster
 
 from pairmill import map_tiles, protein
-from pairmill.pipeline import clusters
+from pairmill.pipeline.cluster import connection
 from pairmill.workflows.cluster.doctor import _examine_workers
 from pairmill.workflows.protein.synthetic import random_proteins
 from tests.cluster.system import PATIENCE, environment, events, fetch, until
@@ -39,7 +39,7 @@ def test_a_local_cuda_cluster(tile_seconds, tmp_path):
 
     whole = search()
     tile_seconds(1e-6)
-    with clusters.connect("local-cuda", 1, as_default=False) as client:
+    with connection.connect("local-cuda", 1, as_default=False) as client:
         assert type(client.cluster).__name__ == "LocalCUDACluster"
         assert client.scheduler.address.startswith("tls://127.0.0.1:")
         assert search(client=client).equals(whole)

@@ -15,9 +15,10 @@ from distributed import Client, LocalCluster, Security, Status
 from distributed.comm import connect
 
 import pairmill
-from pairmill.pipeline import clusters, keys, remote
+from pairmill.pipeline.cluster import connection, tls
+from pairmill.pipeline.cluster.settings import Settings
+from pairmill.pipeline.execute import remote
 from pairmill.pipeline.run import concatenate, run
-from pairmill.pipeline.settings import Settings
 from tests.cluster.system import PATIENCE, environment, fetch, listening, need_programs, until
 from tests.pipeline.jobs import as_lists, expected, nearest
 
@@ -31,7 +32,7 @@ def staging(tmp_path_factory):
 def started(tmp_path_factory, staging):
     settings = tmp_path_factory.mktemp("settings") / "cluster.yaml"
     settings.write_text(f"extends: local-cpu\nstaging: {staging}\nmemory: 5MB\ndashboard: 0\n")
-    with clusters.connect(str(settings), 2, as_default=False) as client:
+    with connection.connect(str(settings), 2, as_default=False) as client:
         yield client
     assert not list(staging.rglob("*.pem"))
 
@@ -70,12 +71,12 @@ def test_a_client_without_the_keys_is_refused(started, staging, tmp_path):
             comm.abort()
 
     (key,) = staging.rglob("key.pem")
-    keys.write_keys(tmp_path)
-    stranger = keys.security(tmp_path)
-    stranger.tls_ca_file = str(key.with_name(keys.CERTIFICATE))  # it trusts; it is not trusted
+    tls.write_keys(tmp_path)
+    stranger = tls.security(tmp_path)
+    stranger.tls_ca_file = str(key.with_name(tls.CERTIFICATE))  # it trusts; it is not trusted
     servers = {"Scheduler": started.scheduler.address, "Worker": min(started.nthreads())}
     for kind, address in servers.items():
-        assert asyncio.run(identity(address, keys.security(key.parent))) == kind
+        assert asyncio.run(identity(address, tls.security(key.parent))) == kind
         for attempt in [(address, stranger), (address.replace("tls:", "tcp:"), Security())]:
             with pytest.raises(OSError):  # noqa: PT011
                 asyncio.run(identity(*attempt))
@@ -83,7 +84,7 @@ def test_a_client_without_the_keys_is_refused(started, staging, tmp_path):
 
 def test_the_log_says_how_to_reach_the_dashboard(started, caplog):
     caplog.set_level(logging.INFO, "pairmill")
-    clusters._announce_dashboard(started, "127.0.0.1:0")
+    connection._announce_dashboard(started, "127.0.0.1:0")
     port = started.dashboard_link.split(":")[2].partition("/")[0]
     assert f"ssh -L {port}:127.0.0.1:{port} " in caplog.text
 
@@ -167,7 +168,7 @@ def impatient():
         LocalCluster(n_workers=0, processes=False, **options) as cluster,
         Client(cluster, set_as_default=False, timeout=2) as client,
     ):
-        clusters._settings[client] = Settings(wait=1)
+        connection._settings[client] = Settings(wait=1)
         yield client
 
 
@@ -215,13 +216,13 @@ def test_a_worker_is_restarted_after_a_sticky_error_and_retired_without_its_card
     """The cards are make-believe. The last to use `started`: it costs that a worker."""
     from distributed import WorkerPlugin
 
-    from pairmill.pipeline.devices import Card
-    from pairmill.pipeline.workspace import Workspace
+    from pairmill.pipeline.execute.devices import Card
+    from pairmill.pipeline.execute.workspace import Workspace
 
     class MakeBelieve(WorkerPlugin):
         def setup(self, worker):
-            from pairmill.pipeline import tasks
-            from pairmill.pipeline import worker as module
+            from pairmill.pipeline.execute import tasks
+            from pairmill.pipeline.execute import worker as module
 
             problem = "it fell off the bus" if (tmp_path / "failed").exists() else None
             module.probe_card = lambda: Card("A card", 2**30, problem)

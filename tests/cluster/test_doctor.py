@@ -1,6 +1,6 @@
 import pytest
 
-from pairmill.pipeline.devices import Card
+from pairmill.pipeline.execute.devices import Card
 from pairmill.workflows.cluster import doctor
 from tests.cluster.system import environment
 

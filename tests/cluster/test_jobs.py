@@ -13,7 +13,9 @@ from tests.cluster.system import PATIENCE, environment, events
 # The real command with tiny tiles, and a fault as its first argument.
 FAULTY = """
 import itertools, os, sys
-from pairmill.pipeline import run, run_dir, tasks
+from pairmill.pipeline import run
+from pairmill.pipeline.checkpoint import run_dir
+from pairmill.pipeline.execute import tasks
 from pairmill.workflows.cli import main
 
 fault, run.TILE_SECONDS = sys.argv.pop(1), float(sys.argv.pop(1))

@@ -5,9 +5,10 @@ from html.parser import HTMLParser
 
 import pytest
 
-from pairmill.pipeline import progress, window
-from pairmill.pipeline.progress import amount
-from pairmill.pipeline.report import Charts, read_attempts, report_html
+from pairmill.pipeline.execute import window
+from pairmill.pipeline.monitor import progress
+from pairmill.pipeline.monitor.progress import amount
+from pairmill.pipeline.monitor.report import Charts, read_attempts, report_html
 from pairmill.pipeline.run import run
 from tests.pipeline.jobs import nearest
 

@@ -7,8 +7,8 @@ import subprocess
 import pytest
 
 from pairmill import InputError
-from pairmill.pipeline.settings import CONFIGS, PRESETS, load_settings
-from pairmill.pipeline.slurm import batch_script
+from pairmill.pipeline.cluster.settings import CONFIGS, PRESETS, load_settings
+from pairmill.pipeline.cluster.slurm import batch_script
 from tests.cluster.system import environment
 
 

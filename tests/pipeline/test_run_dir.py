@@ -12,11 +12,12 @@ import numpy as np
 import pytest
 
 from pairmill import InputError
-from pairmill.pipeline import executors, packs
+from pairmill.pipeline.checkpoint import packs
+from pairmill.pipeline.checkpoint.fingerprint import fingerprint
 from pairmill.pipeline.dataset import Dataset
-from pairmill.pipeline.fingerprint import fingerprint
+from pairmill.pipeline.execute import executors
+from pairmill.pipeline.execute.workspace import Workspace
 from pairmill.pipeline.run import concatenate, run
-from pairmill.pipeline.workspace import Workspace
 from tests.pipeline.jobs import Nearest, as_lists, calls, expected, nearest, record
 
 TILES = 30

@@ -7,8 +7,8 @@ from importlib import import_module
 import click
 import yaml
 
+from pairmill.pipeline.cluster.settings import CONFIGS, PRESETS
 from pairmill.pipeline.options import RunOptions
-from pairmill.pipeline.settings import CONFIGS, PRESETS
 from pairmill.workflows.cli import cli
 
 MODULES = ("", ".edits", ".extrema", ".protein", ".sparse", ".trips")

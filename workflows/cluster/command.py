@@ -67,7 +67,7 @@ def submit(cluster: str, directives: tuple[str, ...], dry_run: bool, job: tuple[
 
     Near its time limit, or when pre-empted, the job requeues itself and resumes. Prints its id.
     """
-    from pairmill.pipeline.slurm import batch_script, check_can_submit, sbatch
+    from pairmill.pipeline.cluster.slurm import batch_script, check_can_submit, sbatch
     from pairmill.workflows.cluster.submit import python_arguments, slurm_settings
 
     settings = slurm_settings(cluster, directives)
@@ -87,8 +87,8 @@ def submit(cluster: str, directives: tuple[str, ...], dry_run: bool, job: tuple[
 @click.option("-o", "--output", metavar="FILE", help="Instead of RUN_DIR/report.html; - is stdout.")
 def report(run_dir: Path, output: str | None) -> None:
     """Write a run's timeline, throughput and retries as one HTML file."""
-    from pairmill.pipeline.report import report_html
-    from pairmill.pipeline.run_dir import MANIFEST
+    from pairmill.pipeline.checkpoint.run_dir import MANIFEST
+    from pairmill.pipeline.monitor.report import report_html
 
     inside = sorted(manifest.parent for manifest in run_dir.glob(f"*/{MANIFEST}"))
     if inside and not (run_dir / MANIFEST).exists():  # as `submit` leaves them

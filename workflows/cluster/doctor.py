@@ -15,11 +15,11 @@ from pathlib import Path
 from typing import Any, Literal
 
 import pairmill
-from pairmill.pipeline.devices import probe_card
+from pairmill.pipeline.cluster.settings import Settings
+from pairmill.pipeline.disk.private_folders import private_folder
 from pairmill.pipeline.errors import InputError, RunError, describe
+from pairmill.pipeline.execute.devices import probe_card
 from pairmill.pipeline.options import CLUSTER_VARIABLE
-from pairmill.pipeline.scratch import private_folder
-from pairmill.pipeline.settings import Settings
 
 SETTLING_SECONDS = 5  # queued workers are taken to be all there once none has joined for so long
 CUDA_MAJORS = (12, 13)
@@ -49,7 +49,7 @@ def examine(cluster: str | None, workers: int | None) -> Iterator[tuple[str, lis
         yield here, [*stack_findings(None), _writable(Settings().staging)]
         return
     yield here, stack_findings(None)
-    from pairmill.pipeline.clusters import connect
+    from pairmill.pipeline.cluster.connection import connect
 
     with connect(cluster, workers, as_default=False) as client:
         yield from _examine_workers(client)
@@ -91,8 +91,8 @@ def stack_findings(device: str | None) -> list[Finding]:
 
 
 def _examine_workers(client: Any) -> Iterator[tuple[str, list[Finding]]]:
-    from pairmill.pipeline.clusters import settings_of
-    from pairmill.pipeline.remote import wait_for_workers
+    from pairmill.pipeline.cluster.connection import settings_of
+    from pairmill.pipeline.execute.remote import wait_for_workers
 
     settings, seen = settings_of(client), None
     while (present := wait_for_workers(client)) != seen and settings.preset == "slurm":

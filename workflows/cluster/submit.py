@@ -7,15 +7,15 @@ from typing import Any
 
 import click
 
-from pairmill.pipeline.errors import InputError, check_choice
-from pairmill.pipeline.options import memory_in_bytes
-from pairmill.pipeline.settings import (
+from pairmill.pipeline.cluster.settings import (
     Settings,
     check_directive,
     load_settings,
     warn_if_exposed,
     without_dropped,
 )
+from pairmill.pipeline.errors import InputError, check_choice
+from pairmill.pipeline.options import memory_in_bytes
 from pairmill.workflows.writing import check_writable
 
 

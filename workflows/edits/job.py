@@ -12,9 +12,9 @@ from pairmill.kernels.edits.sequences import KALDI, Costs, Markers, Spans
 from pairmill.kernels.ragged import Ragged, offsets_of
 from pairmill.kernels.topk import merge_best
 from pairmill.pipeline.dataset import Dataset
+from pairmill.pipeline.execute.workspace import Workspace
 from pairmill.pipeline.job import Job, Rates, Result, Tile
 from pairmill.pipeline.planning import grid, split_weighted
-from pairmill.pipeline.workspace import Workspace
 
 COUNTING = Rates(gpu=1e12, cpu=2e10)
 SCLITE_COUNTING = Rates(gpu=1e12, cpu=3e9)

@@ -12,7 +12,7 @@ import numpy as np
 
 from pairmill.kernels.interop import is_on_card
 from pairmill.kernels.transfer import upload
-from pairmill.pipeline.clusters import cluster
+from pairmill.pipeline.cluster.connection import cluster
 from pairmill.pipeline.errors import InputError
 from pairmill.pipeline.options import RunOptions
 from pairmill.workflows.direct import local_workspace

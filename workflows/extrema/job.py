@@ -9,9 +9,9 @@ import numpy as np
 
 from pairmill.kernels.transfer import upload
 from pairmill.pipeline.dataset import Dataset
+from pairmill.pipeline.execute.workspace import Workspace
 from pairmill.pipeline.job import Job, Rates, Result, Tile
 from pairmill.pipeline.planning import grid, split_count
-from pairmill.pipeline.workspace import Workspace
 from pairmill.workflows.extrema.blocks import (
     Winners,
     boxes,

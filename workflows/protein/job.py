@@ -25,9 +25,9 @@ from pairmill.kernels.protein.model import (
 )
 from pairmill.kernels.ragged import Ragged, offsets_of
 from pairmill.pipeline.dataset import Dataset
+from pairmill.pipeline.execute.workspace import Workspace
 from pairmill.pipeline.job import Job, Rates, Result, Tile
 from pairmill.pipeline.planning import grid, split_weighted
-from pairmill.pipeline.workspace import Workspace
 from pairmill.workflows.protein.statistics import Statistics
 
 LOCAL_RATES = Rates(gpu=6e12, cpu=1.5e11)

@@ -23,9 +23,9 @@ from pairmill.kernels.sparse.layouts import (
 from pairmill.kernels.sparse.metrics import METRICS
 from pairmill.kernels.topk import merge_best
 from pairmill.pipeline.dataset import Dataset
+from pairmill.pipeline.execute.workspace import Device, Workspace
 from pairmill.pipeline.job import INCIDENTAL, Job, Rates, Result, Tile
 from pairmill.pipeline.planning import grid, split_weighted
-from pairmill.pipeline.workspace import Device, Workspace
 from pairmill.workflows.sparse.matrices import Matrix
 
 # Rates a second, from which tiles are sized: sums screened, postings added, panel products.

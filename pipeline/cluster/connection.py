@@ -20,13 +20,10 @@ import dask
 from distributed import Client
 from distributed.utils import silence_logging_cmgr
 
-from pairmill.pipeline import dashboard, keys
-from pairmill.pipeline.errors import InputError, RunError, check_number, describe
-from pairmill.pipeline.jobqueue import check_can_queue, start_jobs
-from pairmill.pipeline.local import start_local
-from pairmill.pipeline.options import CLUSTER_VARIABLE
-from pairmill.pipeline.scratch import private_folder
-from pairmill.pipeline.settings import (
+from pairmill.pipeline.cluster import tls
+from pairmill.pipeline.cluster.jobqueue import check_can_queue, start_jobs
+from pairmill.pipeline.cluster.local import start_local
+from pairmill.pipeline.cluster.settings import (
     DASK_CONFIG,
     SCHEDULER_FILE,
     SETTINGS_FILE,
@@ -34,6 +31,10 @@ from pairmill.pipeline.settings import (
     load_settings,
     warn_if_exposed,
 )
+from pairmill.pipeline.disk.private_folders import private_folder
+from pairmill.pipeline.errors import InputError, RunError, check_number, describe
+from pairmill.pipeline.monitor import dashboard
+from pairmill.pipeline.options import CLUSTER_VARIABLE
 
 log = logging.getLogger("pairmill")
 
@@ -111,7 +112,7 @@ def _find_or_start(
 
 def _start(settings: Settings, workers: int | None, folder: Path) -> Any:
     if settings.protocol == "tls":
-        keys.write_keys(folder)
+        tls.write_keys(folder)
     start = start_jobs if settings.preset == "slurm" else start_local
     with dask.config.set({"temporary-directory": str(folder)}), warnings.catch_warnings():
         warnings.filterwarnings("ignore", r"Port \d+ is already in use")  # the log names the other
@@ -136,7 +137,7 @@ def _join(folder: Path) -> tuple[Settings, dict[str, Any]]:
 
 
 def _security(folder: Path) -> Any:
-    return keys.security(folder) if (folder / keys.KEY).exists() else None
+    return tls.security(folder) if (folder / tls.KEY).exists() else None
 
 
 def _announce_dashboard(client: Any, address: str) -> None:

@@ -14,9 +14,9 @@ from typing import Any
 
 from distributed import LocalCluster, Nanny, Status
 
-from pairmill.pipeline.devices import count_cards
+from pairmill.pipeline.cluster.settings import LOOPBACK, Settings
 from pairmill.pipeline.errors import InputError
-from pairmill.pipeline.settings import LOOPBACK, Settings
+from pairmill.pipeline.execute.devices import count_cards
 
 CPU_WORKERS = 4  # each spreads a tile over its share of the cores
 CLOSING_SECONDS = 1.5  # then a worker is killed: nothing that it holds is worth waiting for

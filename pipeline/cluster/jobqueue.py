@@ -5,9 +5,9 @@ import signal
 from pathlib import Path
 from typing import Any
 
+from pairmill.pipeline.cluster.settings import LOOPBACK, Settings
+from pairmill.pipeline.cluster.slurm import check_can_submit, node_script
 from pairmill.pipeline.errors import InputError
-from pairmill.pipeline.settings import LOOPBACK, Settings
-from pairmill.pipeline.slurm import check_can_submit, node_script
 
 
 def check_can_queue(settings: Settings) -> None:

@@ -10,9 +10,9 @@ from typing import Any
 
 import numpy as np
 
+from pairmill.pipeline.checkpoint.run_dir import JOURNAL, read_manifest
 from pairmill.pipeline.errors import InputError
-from pairmill.pipeline.pages import render
-from pairmill.pipeline.run_dir import JOURNAL, read_manifest
+from pairmill.pipeline.monitor.pages import render
 
 WIDTH = 800  # of the charts' time axis, in pixels
 NARROWEST_BAR = 3  # tiles narrower than this are drawn together, which bounds the page's size

@@ -7,7 +7,7 @@ from typing import Any
 
 from tornado.web import RequestHandler
 
-from pairmill.pipeline.progress import Status
+from pairmill.pipeline.monitor.progress import Status
 
 PAGE = "pairmill"  # also the topic of the scheduler's event log, which is bounded
 RUNS_SHOWN = 5
@@ -35,7 +35,7 @@ class _Page(RequestHandler):
         self._scheduler = scheduler
 
     def get(self) -> None:
-        from pairmill.pipeline.pages import render
+        from pairmill.pipeline.monitor.pages import render
 
         latest = {event["run"]: event for _, event in self._scheduler.get_events(PAGE)}
         runs = [(event["state"], Status(**event["status"])) for event in latest.values()]

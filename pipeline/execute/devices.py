@@ -8,8 +8,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from pairmill.pipeline.errors import InputError
+from pairmill.pipeline.execute.workspace import Workspace
 from pairmill.pipeline.job import Rates
-from pairmill.pipeline.workspace import Workspace
 
 log = logging.getLogger("pairmill")
 

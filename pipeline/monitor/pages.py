@@ -6,7 +6,7 @@ from typing import Any
 
 import jinja2
 
-from pairmill.pipeline.progress import amount, clock
+from pairmill.pipeline.monitor.progress import amount, clock
 
 
 @functools.cache

@@ -12,10 +12,16 @@ from typing import Any
 
 import jinja2
 
-from pairmill.pipeline import keys
+from pairmill.pipeline.cluster import tls
+from pairmill.pipeline.cluster.settings import (
+    CONFIGS,
+    DASK_CONFIG,
+    SCHEDULER_FILE,
+    SETTINGS_FILE,
+    Settings,
+)
 from pairmill.pipeline.errors import InputError, RunError
 from pairmill.pipeline.options import CLUSTER_VARIABLE, RUNS_VARIABLE
-from pairmill.pipeline.settings import CONFIGS, DASK_CONFIG, SCHEDULER_FILE, SETTINGS_FILE, Settings
 
 _SHARED_WITH_THE_JOB = ("preset", "device", "memory", "dashboard", "wait")
 
@@ -78,8 +84,8 @@ def _render(
         folder=Path.cwd(),
         python=sys.executable,
         environment={_variable(key): value for key, value in config.items()},
-        key_file=keys.KEY,
-        certificate_file=keys.CERTIFICATE,
+        key_file=tls.KEY,
+        certificate_file=tls.CERTIFICATE,
     )
 
 

@@ -8,13 +8,13 @@ from itertools import islice
 from queue import Empty, SimpleQueue
 from typing import TYPE_CHECKING
 
-from pairmill.pipeline.executors import Executor
+from pairmill.pipeline.execute.executors import Executor
+from pairmill.pipeline.execute.tasks import Key, Outcome, Task
 from pairmill.pipeline.job import Result
-from pairmill.pipeline.progress import Progress
-from pairmill.pipeline.tasks import Key, Outcome, Task
+from pairmill.pipeline.monitor.progress import Progress
 
 if TYPE_CHECKING:
-    from pairmill.pipeline.run_dir import RunDirectory
+    from pairmill.pipeline.checkpoint.run_dir import RunDirectory
 
 log = logging.getLogger("pairmill")
 

@@ -16,13 +16,13 @@ from typing import Any
 import numpy as np
 
 import pairmill
+from pairmill.pipeline.checkpoint.fingerprint import digest, fingerprint
+from pairmill.pipeline.checkpoint.packs import Packs
+from pairmill.pipeline.disk.private_folders import lock
 from pairmill.pipeline.errors import InputError, RunError, first_few
-from pairmill.pipeline.fingerprint import digest, fingerprint
+from pairmill.pipeline.execute.tasks import Key, Outcome, Task
+from pairmill.pipeline.execute.workspace import Workspace
 from pairmill.pipeline.job import Job, Result, Tile
-from pairmill.pipeline.packs import Packs
-from pairmill.pipeline.scratch import lock
-from pairmill.pipeline.tasks import Key, Outcome, Task
-from pairmill.pipeline.workspace import Workspace
 
 log = logging.getLogger("pairmill")
 

@@ -8,17 +8,23 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack, closing, contextmanager
 from typing import Any, Protocol
 
-from pairmill.pipeline.devices import HERE, count_cards, probe_card, wants_card, workspace_here
+from pairmill.pipeline.execute.devices import (
+    HERE,
+    count_cards,
+    probe_card,
+    wants_card,
+    workspace_here,
+)
+from pairmill.pipeline.execute.tasks import Outcome, Task, perform
+from pairmill.pipeline.execute.workspace import Workspace
 from pairmill.pipeline.job import Job
+from pairmill.pipeline.monitor.progress import Status
 from pairmill.pipeline.options import (
     CLUSTER_VARIABLE,
     ClusterRequest,
     RunOptions,
     memory_in_bytes,
 )
-from pairmill.pipeline.progress import Status
-from pairmill.pipeline.tasks import Outcome, Task, perform
-from pairmill.pipeline.workspace import Workspace
 
 log = logging.getLogger("pairmill")
 
@@ -102,14 +108,14 @@ def open_executor(job: Job, options: RunOptions) -> Iterator[Executor]:
         if not client:
             executor = InProcess(job, device, memory)
         else:
-            from pairmill.pipeline.remote import OnCluster
+            from pairmill.pipeline.execute.remote import OnCluster
 
             executor = OnCluster(job, client, device, memory)
         yield stack.enter_context(closing(executor))
 
 
 def _connect(name: str, workers: int | None) -> Any:
-    from pairmill.pipeline.clusters import connect
+    from pairmill.pipeline.cluster.connection import connect
 
     # Not the default client: this generator may be suspended while its caller runs other jobs.
     return connect(name, workers, as_default=False)

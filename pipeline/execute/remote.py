@@ -14,14 +14,15 @@ from typing import Any
 from distributed import Client, KilledWorker
 from distributed.client import ClosedClientError
 
-from pairmill.pipeline import dashboard, worker
-from pairmill.pipeline.clusters import settings_of
-from pairmill.pipeline.devices import choose_workspace, probe_card, wants_card
+from pairmill.pipeline.checkpoint.fingerprint import datasets_of
+from pairmill.pipeline.cluster.connection import settings_of
 from pairmill.pipeline.errors import InputError, RunError, describe
-from pairmill.pipeline.fingerprint import datasets_of
+from pairmill.pipeline.execute import worker
+from pairmill.pipeline.execute.devices import choose_workspace, probe_card, wants_card
+from pairmill.pipeline.execute.tasks import Outcome, Task
 from pairmill.pipeline.job import Job
-from pairmill.pipeline.progress import Status
-from pairmill.pipeline.tasks import Outcome, Task
+from pairmill.pipeline.monitor import dashboard
+from pairmill.pipeline.monitor.progress import Status
 
 log = logging.getLogger("pairmill")
 

@@ -11,12 +11,12 @@ from typing import Any, NoReturn
 import cloudpickle
 from distributed import Reschedule, WorkerPlugin, get_worker
 
-from pairmill.pipeline.devices import probe_card
+from pairmill.pipeline.checkpoint.fingerprint import datasets_of
 from pairmill.pipeline.errors import RunError, describe
-from pairmill.pipeline.fingerprint import datasets_of
+from pairmill.pipeline.execute.devices import probe_card
+from pairmill.pipeline.execute.tasks import ContextLost, Outcome, Task, perform
+from pairmill.pipeline.execute.workspace import Workspace
 from pairmill.pipeline.job import Job
-from pairmill.pipeline.tasks import ContextLost, Outcome, Task, perform
-from pairmill.pipeline.workspace import Workspace
 
 LAST_WORDS = "pairmill-exits"  # the topic under which a worker says why it is leaving
 FLUSH_SECONDS = 0.2  # for those words to reach the scheduler

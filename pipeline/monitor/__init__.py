@@ -1,0 +1,1 @@
+"""Showing a run: its progress, the dashboard's page and the report."""
