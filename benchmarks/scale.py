@@ -29,8 +29,7 @@ from benchmarks.protein_inputs import cells, four_proteomes, proteins
 from pairmill import protein
 from pairmill.pipeline import run as engine
 from pairmill.pipeline.cluster.settings import DASK_CONFIG
-from pairmill.pipeline.execute.workspace import Workspace
-from pairmill.pipeline.job import Job, Rates
+from pairmill.pipeline.job import Job, Rates, Workspace
 from pairmill.pipeline.planning import grid, split_count
 from pairmill.pipeline.run import plan, run
 from pairmill.workflows.protein import request

@@ -13,7 +13,7 @@ import numpy as np
 
 from pairmill.pipeline.disk.private_folders import private_folder
 from pairmill.pipeline.errors import RunError
-from pairmill.pipeline.execute.workspace import forget
+from pairmill.pipeline.execute.cache import forget
 
 
 @dataclass(frozen=True)

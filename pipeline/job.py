@@ -1,13 +1,16 @@
 """What a domain tells the engine."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
-from typing import ClassVar, NamedTuple
+from typing import ClassVar, Literal, NamedTuple
 
 import numpy as np
 
-from pairmill.pipeline.execute.workspace import Workspace
+from pairmill.pipeline.dataset import Dataset
+from pairmill.pipeline.execute import cache
+
+Device = Literal["gpu", "cpu"]
 
 Result = dict[str, np.ndarray]
 """Plain host arrays, never objects, so that nothing on disk is a pickle."""
@@ -34,6 +37,40 @@ class Rates(NamedTuple):
 
     gpu: float
     cpu: float
+
+
+@dataclass(frozen=True)
+class Workspace:
+    """Where a tile is computed. `memory` is a worker's budget: half scratch, half cache."""
+
+    device: Device
+    memory: int
+
+    @property
+    def scratch_bytes(self) -> int:
+        return self.memory // 2
+
+    @property
+    def cache_bytes(self) -> int:
+        return self.memory - self.scratch_bytes
+
+    def cached(
+        self, owner: Dataset, key: Hashable, build: Callable[[], cache.Value], *, nbytes: int = 0
+    ) -> cache.Value:
+        """What `build` derives from the dataset `owner`, kept for later tiles and later calls.
+
+        Pass an estimate as `nbytes` to make room before building. A value larger than the whole
+        cache is returned but not kept.
+        """
+        place = (self.device, self._card(), key)
+        return cache.fetch(owner.token, place, build, nbytes, self.cache_bytes)
+
+    def _card(self) -> int | None:
+        if self.device == "cpu":
+            return None
+        import cupy
+
+        return cupy.cuda.Device().id
 
 
 class Job(ABC):

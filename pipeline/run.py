@@ -12,8 +12,7 @@ from typing import TYPE_CHECKING
 from pairmill.pipeline.execute.executors import open_executor
 from pairmill.pipeline.execute.tasks import Key, Task, join_rows
 from pairmill.pipeline.execute.window import Window
-from pairmill.pipeline.execute.workspace import Workspace
-from pairmill.pipeline.job import Job, Result, Tile
+from pairmill.pipeline.job import Job, Result, Tile, Workspace
 from pairmill.pipeline.monitor.progress import Progress
 from pairmill.pipeline.options import RUNS_VARIABLE, RunOptions, check_options
 

@@ -1,8 +1,7 @@
 """Computing in the caller's own thread, for calls too short to repay the engine."""
 
 from pairmill.pipeline.execute.devices import probe_card, workspace_here
-from pairmill.pipeline.execute.workspace import Workspace
-from pairmill.pipeline.job import Rates
+from pairmill.pipeline.job import Rates, Workspace
 from pairmill.pipeline.options import RunOptions, check_options, memory_in_bytes
 
 

@@ -12,8 +12,7 @@ import numpy as np
 from pairmill.kernels.interop import as_cupy, is_on_card, like, on_card_of, to_host
 from pairmill.pipeline.dataset import Dataset
 from pairmill.pipeline.errors import InputError, check_choice, check_number
-from pairmill.pipeline.execute.workspace import Workspace
-from pairmill.pipeline.job import Job, Rates, Result, Tile
+from pairmill.pipeline.job import Job, Rates, Result, Tile, Workspace
 from pairmill.pipeline.options import RunOptions
 from pairmill.pipeline.planning import grid, split_count
 from pairmill.pipeline.run import concatenate, run

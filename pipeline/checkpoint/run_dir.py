@@ -21,8 +21,7 @@ from pairmill.pipeline.checkpoint.packs import Packs
 from pairmill.pipeline.disk.private_folders import lock
 from pairmill.pipeline.errors import InputError, RunError, first_few
 from pairmill.pipeline.execute.tasks import Key, Outcome, Task
-from pairmill.pipeline.execute.workspace import Workspace
-from pairmill.pipeline.job import Job, Result, Tile
+from pairmill.pipeline.job import Job, Result, Tile, Workspace
 
 log = logging.getLogger("pairmill")
 

@@ -8,8 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from pairmill.pipeline.errors import InputError
-from pairmill.pipeline.execute.workspace import Workspace
-from pairmill.pipeline.job import Rates
+from pairmill.pipeline.job import Rates, Workspace
 
 log = logging.getLogger("pairmill")
 

@@ -16,8 +16,7 @@ from pairmill.pipeline.execute.devices import (
     workspace_here,
 )
 from pairmill.pipeline.execute.tasks import Outcome, Task, perform
-from pairmill.pipeline.execute.workspace import Workspace
-from pairmill.pipeline.job import Job
+from pairmill.pipeline.job import Job, Workspace
 from pairmill.pipeline.monitor.progress import Status
 from pairmill.pipeline.options import (
     CLUSTER_VARIABLE,

@@ -8,8 +8,8 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from pairmill.pipeline.errors import InputError, RunError, describe
-from pairmill.pipeline.execute.workspace import Workspace, forget
-from pairmill.pipeline.job import Job, Result, Tile
+from pairmill.pipeline.execute.cache import forget
+from pairmill.pipeline.job import Job, Result, Tile, Workspace
 
 ATTEMPTS = 2  # a network file system's hiccup passes; a bug does not
 LEAST_HALVED_MEMORY = 2**25

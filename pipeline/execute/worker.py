@@ -15,8 +15,7 @@ from pairmill.pipeline.checkpoint.fingerprint import datasets_of
 from pairmill.pipeline.errors import RunError, describe
 from pairmill.pipeline.execute.devices import probe_card
 from pairmill.pipeline.execute.tasks import ContextLost, Outcome, Task, perform
-from pairmill.pipeline.execute.workspace import Workspace
-from pairmill.pipeline.job import Job
+from pairmill.pipeline.job import Job, Workspace
 
 LAST_WORDS = "pairmill-exits"  # the topic under which a worker says why it is leaving
 FLUSH_SECONDS = 0.2  # for those words to reach the scheduler

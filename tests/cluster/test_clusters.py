@@ -217,7 +217,7 @@ def test_a_worker_is_restarted_after_a_sticky_error_and_retired_without_its_card
     from distributed import WorkerPlugin
 
     from pairmill.pipeline.execute.devices import Card
-    from pairmill.pipeline.execute.workspace import Workspace
+    from pairmill.pipeline.job import Workspace
 
     class MakeBelieve(WorkerPlugin):
         def setup(self, worker):

@@ -13,8 +13,7 @@ from pairmill import InputError, RunError
 from pairmill.pipeline import run as engine
 from pairmill.pipeline.dataset import Dataset
 from pairmill.pipeline.execute import window
-from pairmill.pipeline.execute.workspace import Workspace
-from pairmill.pipeline.job import Job, Rates
+from pairmill.pipeline.job import Job, Rates, Workspace
 from pairmill.pipeline.planning import grid, split_count
 from pairmill.pipeline.run import concatenate, run
 from tests.pipeline.jobs import Nearest, as_lists, expected, nearest

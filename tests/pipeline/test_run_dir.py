@@ -16,7 +16,7 @@ from pairmill.pipeline.checkpoint import packs
 from pairmill.pipeline.checkpoint.fingerprint import fingerprint
 from pairmill.pipeline.dataset import Dataset
 from pairmill.pipeline.execute import executors
-from pairmill.pipeline.execute.workspace import Workspace
+from pairmill.pipeline.job import Workspace
 from pairmill.pipeline.run import concatenate, run
 from tests.pipeline.jobs import Nearest, as_lists, calls, expected, nearest, record
 

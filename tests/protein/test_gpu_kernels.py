@@ -6,7 +6,7 @@ import pytest
 from pairmill import protein
 from pairmill.kernels.cuda import Kernel
 from pairmill.kernels.protein.layout import Shape
-from pairmill.pipeline.execute.workspace import forget
+from pairmill.pipeline.execute.cache import forget
 from tests.protein.oracle import parasail_matrix
 from tests.protein.sequences import family, strangers
 

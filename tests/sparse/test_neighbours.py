@@ -8,8 +8,7 @@ import scipy.sparse
 
 from pairmill import sparse
 from pairmill.kernels.sparse.metrics import METRICS
-from pairmill.pipeline.execute.workspace import Workspace
-from pairmill.pipeline.job import Rates
+from pairmill.pipeline.job import Rates, Workspace
 from pairmill.workflows.sparse.job import Comparison
 from pairmill.workflows.sparse.request import Request
 from tests.sparse import oracle

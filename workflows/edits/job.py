@@ -12,8 +12,7 @@ from pairmill.kernels.edits.sequences import KALDI, Costs, Markers, Spans
 from pairmill.kernels.ragged import Ragged, offsets_of
 from pairmill.kernels.topk import merge_best
 from pairmill.pipeline.dataset import Dataset
-from pairmill.pipeline.execute.workspace import Workspace
-from pairmill.pipeline.job import Job, Rates, Result, Tile
+from pairmill.pipeline.job import Job, Rates, Result, Tile, Workspace
 from pairmill.pipeline.planning import grid, split_weighted
 
 COUNTING = Rates(gpu=1e12, cpu=2e10)

@@ -9,8 +9,7 @@ import numpy as np
 
 from pairmill.kernels.transfer import upload
 from pairmill.pipeline.dataset import Dataset
-from pairmill.pipeline.execute.workspace import Workspace
-from pairmill.pipeline.job import Job, Rates, Result, Tile
+from pairmill.pipeline.job import Job, Rates, Result, Tile, Workspace
 from pairmill.pipeline.planning import grid, split_count
 from pairmill.workflows.extrema.blocks import (
     Winners,

@@ -25,8 +25,7 @@ from pairmill.kernels.protein.model import (
 )
 from pairmill.kernels.ragged import Ragged, offsets_of
 from pairmill.pipeline.dataset import Dataset
-from pairmill.pipeline.execute.workspace import Workspace
-from pairmill.pipeline.job import Job, Rates, Result, Tile
+from pairmill.pipeline.job import Job, Rates, Result, Tile, Workspace
 from pairmill.pipeline.planning import grid, split_weighted
 from pairmill.workflows.protein.statistics import Statistics
 

@@ -23,8 +23,7 @@ from pairmill.kernels.sparse.layouts import (
 from pairmill.kernels.sparse.metrics import METRICS
 from pairmill.kernels.topk import merge_best
 from pairmill.pipeline.dataset import Dataset
-from pairmill.pipeline.execute.workspace import Device, Workspace
-from pairmill.pipeline.job import INCIDENTAL, Job, Rates, Result, Tile
+from pairmill.pipeline.job import INCIDENTAL, Device, Job, Rates, Result, Tile, Workspace
 from pairmill.pipeline.planning import grid, split_weighted
 from pairmill.workflows.sparse.matrices import Matrix
 

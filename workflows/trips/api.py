@@ -11,7 +11,7 @@ import pyarrow as pa
 from pairmill.kernels.interop import as_cupy, is_on_card, like, to_host
 from pairmill.kernels.trips.layout import DEPOT, MOVES, Trace
 from pairmill.pipeline.errors import InputError, check_choice, check_number
-from pairmill.pipeline.execute.workspace import Workspace
+from pairmill.pipeline.job import Workspace
 from pairmill.pipeline.options import DeviceChoice, RunOptions
 from pairmill.pipeline.run import concatenate, run
 from pairmill.workflows.direct import local_workspace, needs_engine, stays_on_card

@@ -11,8 +11,7 @@ from pairmill.kernels.ragged import Ragged, offsets_of
 from pairmill.kernels.transfer import upload
 from pairmill.pipeline.dataset import Dataset
 from pairmill.pipeline.errors import InputError
-from pairmill.pipeline.execute.workspace import Workspace
-from pairmill.pipeline.job import INCIDENTAL, Job, Rates, Result, Tile
+from pairmill.pipeline.job import INCIDENTAL, Job, Rates, Result, Tile, Workspace
 from pairmill.pipeline.planning import grid, split_count, split_weighted
 from pairmill.workflows.mapped import release_pages
 from pairmill.workflows.trips.feasibility import check_solution

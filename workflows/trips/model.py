@@ -10,7 +10,7 @@ from pairmill.kernels import back_end
 from pairmill.kernels.trips.layout import DEPOT, Atlas, build_atlas
 from pairmill.pipeline.dataset import Dataset
 from pairmill.pipeline.errors import InputError, check_number
-from pairmill.pipeline.execute.workspace import Workspace
+from pairmill.pipeline.job import Workspace
 from pairmill.workflows.trips.columns import read_columns
 from pairmill.workflows.trips.numbers import real_numbers, whole_numbers
 
