@@ -3,9 +3,9 @@
 import click
 
 from pairmill.pipeline.run import run
-from pairmill.workflows.cli import cli, main
-from pairmill.workflows.commands import job_options
-from pairmill.workflows.writing import open_output
+from pairmill.workflows.cli.frame import cli, main
+from pairmill.workflows.cli.options import job_options
+from pairmill.workflows.files.output import open_output
 from tests.pipeline import jobs
 
 ROWS = 80

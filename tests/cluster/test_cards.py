@@ -11,7 +11,7 @@ from distributed import Client, LocalCluster
 
 from pairmill import map_tiles, protein
 from pairmill.pipeline.cluster import connection
-from pairmill.workflows.cluster.doctor import _examine_workers
+from pairmill.workflows.cli.doctor import _examine_workers
 from pairmill.workflows.protein.synthetic import random_proteins
 from tests.cluster.system import PATIENCE, environment, events, fetch, until
 

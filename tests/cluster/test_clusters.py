@@ -200,7 +200,7 @@ def test_the_scheduler_goes_away(impatient):
 
 
 def test_doctor_checks_every_worker(started, monkeypatch):
-    from pairmill.workflows.cluster.doctor import _examine_workers
+    from pairmill.workflows.cli.doctor import _examine_workers
 
     def states():
         return [{f.subject: f.state for f in found} for _, found in _examine_workers(started)]

@@ -1,7 +1,7 @@
 import pytest
 
 from pairmill.pipeline.execute.devices import Card
-from pairmill.workflows.cluster import doctor
+from pairmill.workflows.cli import doctor
 from tests.cluster.system import environment
 
 

@@ -11,7 +11,7 @@ from Bio import SearchIO
 import pairmill
 from pairmill import protein
 from pairmill.workflows.protein import statistics
-from pairmill.workflows.protein.formats import format_bit_score, format_e_value
+from pairmill.workflows.protein.write import format_bit_score, format_e_value
 from tests.cluster.system import need_programs
 from tests.protein.sequences import family, strangers, write_fasta
 

@@ -8,7 +8,7 @@ from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from pairmill import protein
-from pairmill.workflows.protein.columns import COLUMNS
+from pairmill.workflows.protein.hit_columns import COLUMNS
 from tests.protein.oracle import MODES, blosum62, gotoh, parasail_score, rescore
 from tests.protein.sequences import family
 

@@ -9,9 +9,9 @@ import pandas as pd
 import pytest
 
 from pairmill import protein
-from pairmill.workflows.protein.columns import COLUMNS
 from pairmill.workflows.protein.command import search
-from pairmill.workflows.protein.formats import format_bit_score, format_e_value
+from pairmill.workflows.protein.hit_columns import COLUMNS
+from pairmill.workflows.protein.write import format_bit_score, format_e_value
 from tests.protein.sequences import family, strangers, write_fasta
 
 

@@ -12,11 +12,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from pairmill import InputError, InputWarning, protein
-from pairmill.workflows import reading
+from pairmill.workflows.files import reading
 from pairmill.workflows.protein import database
-from pairmill.workflows.protein.fasta import read_fasta
-from pairmill.workflows.protein.matrices import load_matrix
+from pairmill.workflows.protein.read.fasta import read_fasta
 from pairmill.workflows.protein.residues import Encoder
+from pairmill.workflows.protein.substitution import load_matrix
 from tests.protein.oracle import AMINO_ACIDS
 
 CLEAN = ">a première one\nMKWC\nHHEY\n>b\nWWPC\n"

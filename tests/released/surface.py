@@ -9,7 +9,7 @@ import yaml
 
 from pairmill.pipeline.cluster.settings import CONFIGS, PRESETS
 from pairmill.pipeline.options import RunOptions
-from pairmill.workflows.cli import cli
+from pairmill.workflows.cli.frame import cli
 
 MODULES = ("", ".edits", ".extrema", ".protein", ".sparse", ".trips")
 

@@ -11,7 +11,7 @@ import scipy.sparse
 from click.testing import CliRunner
 
 from pairmill import sparse
-from pairmill.workflows.cli import cli
+from pairmill.workflows.cli.frame import cli
 from pairmill.workflows.sparse import request
 from tests.sparse import oracle
 from tests.sparse.test_files import BANNER, CELLS, MARKET, write_10x

@@ -11,7 +11,7 @@ import scipy.io
 import scipy.sparse
 
 from pairmill import InputError, InputWarning
-from pairmill.workflows.sparse.readers import read_matrices
+from pairmill.workflows.sparse.read import read_matrices
 from pairmill.workflows.sparse.request import Request
 
 MATRIX = np.array([[1.5, 0, -2, 0], [0, 0, 0, 0], [0, 300, 0, 4]])
@@ -206,7 +206,7 @@ def test_a_near_miss_of_a_10x_folder_is_pointed_out(tmp_path, recwarn):
 
 
 def test_a_plain_npy_has_no_limit_of_its_own(read, monkeypatch):
-    monkeypatch.setattr("pairmill.workflows.mapped.MOST_UNMAPPED_BYTES", 8)
+    monkeypatch.setattr("pairmill.workflows.files.npy.MOST_UNMAPPED_BYTES", 8)
     assert values(read(saved(np.save, MATRIX))[0]) == MATRIX.tolist()
 
 

@@ -9,7 +9,7 @@ import scipy.sparse
 from pairmill import sparse
 from pairmill.kernels.sparse.metrics import METRICS
 from pairmill.pipeline.job import Rates, Workspace
-from pairmill.workflows.sparse.job import Comparison
+from pairmill.workflows.sparse.job import SparseJob
 from pairmill.workflows.sparse.request import Request
 from tests.sparse import oracle
 
@@ -21,7 +21,7 @@ def tile_pairs(tile_seconds, monkeypatch):
     """Call with the number of pairs that a tile should have."""
 
     def cut(pairs):
-        monkeypatch.setattr(Comparison, "rates", Rates(gpu=1, cpu=1))
+        monkeypatch.setattr(SparseJob, "rates", Rates(gpu=1, cpu=1))
         tile_seconds(pairs)
 
     return cut
@@ -199,7 +199,7 @@ def test_targets_larger_than_the_budget(device):
     memory = 2**17
     assert y.data.nbytes + y.indices.nbytes > memory
     request = Request.of(x, y, "euclidean", None)
-    job = Comparison.of(request.nearest(7), request.x, request.y)
+    job = SparseJob.of(request.nearest(7), request.x, request.y)
     assert len({tile.columns for tile in job.plan(1e12, Workspace(device, memory))}) > 10
     got = sparse.kneighbors(x, y, k=7, device=device, memory=memory)
     assert_same(got, sparse.kneighbors(x, y, k=7, device=device))

@@ -10,7 +10,8 @@ import pyarrow as pa
 import pytest
 
 from pairmill import InputError, trips
-from pairmill.workflows.trips import columns, job
+from pairmill.workflows.files import columns
+from pairmill.workflows.trips import job
 
 CLEAN = "GiftId,Latitude,Longitude,Weight\n7,16.25,-6.5,1.5\n2,-12.125,28.75,1250.5\n30,0,180,8\n"
 STOPS = {

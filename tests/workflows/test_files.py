@@ -18,10 +18,10 @@ import pyarrow as pa
 import pytest
 
 from pairmill import InputError, RunError, edits, protein, trips
-from pairmill.workflows.reading import read_text
-from pairmill.workflows.sparse.readers import read_matrices
-from pairmill.workflows.tables import number_array, string_array, to_output, write_table
-from pairmill.workflows.writing import check_writable, open_output
+from pairmill.workflows.files.output import check_writable, open_output
+from pairmill.workflows.files.reading import read_text
+from pairmill.workflows.files.tables import number_array, string_array, to_output, write_table
+from pairmill.workflows.sparse.read import read_matrices
 
 
 def test_a_failed_write_leaves_the_old_file_and_nothing_else(tmp_path):
@@ -117,7 +117,7 @@ def test_a_wrapping_is_called_by_its_name(tmp_path, reader, content, cause):
 
 UNDER_A_CAP = """
 import resource, sys, psutil, pairmill.edits, pairmill.protein, pairmill.sparse, pairmill.trips
-from pairmill.workflows.cli import main
+from pairmill.workflows.cli.frame import main
 resource.setrlimit(resource.RLIMIT_AS, [psutil.Process().memory_info().vms + 2**28] * 2)
 main()
 """

@@ -15,10 +15,10 @@ from pairmill.workflows.edits.nbest import (
     score_oracle,
 )
 from pairmill.workflows.edits.pairing import Texts, from_object, gather, labels, pair
-from pairmill.workflows.edits.readers import Transcripts
+from pairmill.workflows.edits.read import Transcripts
 from pairmill.workflows.edits.scoring import ErrorRate, id_column, score, totals
 from pairmill.workflows.edits.settings import CostsName, Format, Missing, Settings, Unit
-from pairmill.workflows.tables import Output, check_output, to_output
+from pairmill.workflows.files.tables import Output, check_output, to_output
 
 
 def wer(

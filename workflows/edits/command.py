@@ -7,14 +7,14 @@ from typing import Any, get_args
 import click
 
 from pairmill.pipeline.options import RunOptions
-from pairmill.workflows.commands import job_options
+from pairmill.workflows.cli.options import job_options
 from pairmill.workflows.edits.settings import MAX_SAMPLES, CostsName, Format, Missing, Settings
-from pairmill.workflows.writing import (
+from pairmill.workflows.files.names import suffix_of
+from pairmill.workflows.files.output import (
     check_outputs,
     check_table_name,
     check_text_name,
     open_compressing,
-    suffix_of,
 )
 
 _FILE = click.Path(allow_dash=True, readable=False, path_type=Path)
@@ -104,8 +104,8 @@ def wer(
     check_text_name(output, tables, also=(".json",))
 
     from pairmill.workflows.edits import nbest as lists
-    from pairmill.workflows.edits import pairing, scoring, writers
-    from pairmill.workflows.tables import write_table
+    from pairmill.workflows.edits import pairing, scoring, write
+    from pairmill.workflows.files.tables import write_table
 
     settings = Settings("character" if cer else "word", **choices)
     sides = pairing.gather(reference, hypothesis, settings)
@@ -125,7 +125,7 @@ def wer(
         score = lists.score_oracle if nbest else scoring.score
         scored = score(paired, settings, _beside(options, "first") if rival else options)
     result = scoring.totals(scored, "arrow")
-    summary = writers.Summary(result, settings, paired.format, confidence)
+    summary = write.Summary(result, settings, paired.format, confidence)
     resampling: dict[str, Any] = {"confidence": confidence, "samples": samples, "seed": seed}
     if bootstrap:
         summary = replace(summary, interval=result.interval(**resampling))
@@ -139,7 +139,7 @@ def wer(
             table = build()
             write_table([table], table.schema, path, header=True)
     if alignments:
-        writers.write_alignments(scored, alignments)
+        write.write_alignments(scored, alignments)
     as_json = as_json or suffix_of(output) == ".json"
     with open_compressing(output) as file:
         file.write((summary.as_json() if as_json else summary.as_text()).encode())

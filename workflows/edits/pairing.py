@@ -8,8 +8,14 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from pairmill.pipeline.errors import InputError, first_few, warn
-from pairmill.workflows.edits.formats import ID_COLUMNS, Role, column_key, position_of, text_columns
-from pairmill.workflows.edits.readers import Transcripts, read_manifest, read_transcripts
+from pairmill.workflows.edits.read import Transcripts, read_manifest, read_transcripts
+from pairmill.workflows.edits.read.detection import (
+    ID_COLUMNS,
+    Role,
+    column_key,
+    position_of,
+    text_columns,
+)
 from pairmill.workflows.edits.settings import Missing, Settings
 
 Texts = Any

@@ -21,7 +21,7 @@ from pairmill.workflows.edits.job import sequences
 from pairmill.workflows.edits.pairing import Paired, check_strings
 from pairmill.workflows.edits.settings import Settings
 from pairmill.workflows.edits.text import check_size, encode
-from pairmill.workflows.tables import Output, to_output
+from pairmill.workflows.files.tables import Output, to_output
 
 COUNT_COLUMNS = ("insertions", "deletions", "substitutions", "reference_length")
 

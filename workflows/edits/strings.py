@@ -15,7 +15,7 @@ from pairmill.pipeline.run import run
 from pairmill.workflows.allocation import allocate
 from pairmill.workflows.edits.job import FindNearest, MeasureDistances
 from pairmill.workflows.edits.pairing import Texts, check_strings, from_object
-from pairmill.workflows.edits.readers import load
+from pairmill.workflows.edits.read import load
 from pairmill.workflows.edits.text import check_size, encode_characters
 
 COPY_THREADS = 16  # a card fills a tile faster than one thread can widen it into fresh memory

@@ -14,8 +14,8 @@ from pairmill.pipeline.run import concatenate, run
 from pairmill.workflows.direct import local_workspace, needs_engine, stays_on_card
 from pairmill.workflows.extrema.blocks import Winners, unmasked, winner_of_all, winners_along
 from pairmill.workflows.extrema.job import RATES, ExtremaJob
-from pairmill.workflows.mapped import open_npy
-from pairmill.workflows.reading import name_of
+from pairmill.workflows.files.names import name_of
+from pairmill.workflows.files.npy import open_npy
 
 DIRECT_BYTES = 2**25  # a smaller array is searched sooner than the engine starts
 

@@ -20,7 +20,7 @@ from pairmill.workflows.extrema.blocks import (
     merge_winners,
     winners_of_block,
 )
-from pairmill.workflows.mapped import release_pages
+from pairmill.workflows.files.npy import release_pages
 
 # The bus is slower than the cores, so "auto" leaves host arrays on the host.
 RATES = Rates(gpu=25e9, cpu=40e9)

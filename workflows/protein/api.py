@@ -6,12 +6,12 @@ from typing import Any, Literal, Unpack
 import numpy as np
 
 from pairmill.pipeline.options import RunOptions
-from pairmill.workflows.protein.columns import choose_columns
+from pairmill.workflows.files.names import PathLike
+from pairmill.workflows.files.tables import Output, check_output, to_output
 from pairmill.workflows.protein.database import Database, Source
+from pairmill.workflows.protein.hit_columns import choose_columns
 from pairmill.workflows.protein.request import Request
 from pairmill.workflows.protein.settings import Filters, Scheme
-from pairmill.workflows.reading import PathLike
-from pairmill.workflows.tables import Output, check_output, to_output
 
 ModeName = Literal["local", "global", "semi-global"]
 

@@ -1,4 +1,4 @@
-"""`pairmill search`, `align` and `demo`."""
+"""`pairmill search` and `pairmill align`."""
 
 from typing import Any
 
@@ -6,8 +6,8 @@ import click
 
 from pairmill.pipeline.errors import InputError
 from pairmill.pipeline.options import RunOptions
-from pairmill.workflows.commands import job_options, stacked
-from pairmill.workflows.writing import check_outputs, check_table_name, open_compressing
+from pairmill.workflows.cli.options import job_options, stacked
+from pairmill.workflows.files.output import check_outputs, check_table_name
 
 _ALIGNMENT_OPTIONS = [
     click.option(
@@ -117,11 +117,11 @@ def _compare(
     options: RunOptions,
     **scheme: Any,
 ) -> None:
-    from pairmill.workflows.protein import formats
-    from pairmill.workflows.protein.columns import choose_columns
+    from pairmill.workflows.files.tables import format_of
+    from pairmill.workflows.protein import write
+    from pairmill.workflows.protein.hit_columns import choose_columns
     from pairmill.workflows.protein.request import Request
     from pairmill.workflows.protein.settings import Scheme
-    from pairmill.workflows.tables import format_of
 
     check_outputs([output], [scheme["matrix"]])
     check_table_name(output)
@@ -130,23 +130,13 @@ def _compare(
         raise InputError(
             "--format pairwise is not a table: drop --columns, --header, CSV or Parquet"
         )
-    chosen = formats.pairwise_columns() if pairwise else choose_columns(columns)
+    chosen = write.pairwise_columns() if pairwise else choose_columns(columns)
     request = Request(queries, targets, Scheme(**scheme))
     tables = request.search(filters, chosen, options) if filters else request.align(chosen, options)
     if pairwise:
-        formats.write_pairwise(tables, output)
+        write.write_pairwise(tables, output)
     else:
-        formats.write_hits(tables, output, header)
+        write.write_hits(tables, output, header)
 
 
-@click.command()
-@job_options
-def demo(output: str | None, options: RunOptions) -> None:
-    """Search generated proteins on a cluster, check the answer, and print the speed."""
-    from pairmill.workflows.protein.demo import run_demo
-
-    with open_compressing(output) as file:
-        file.write(run_demo(options).encode())
-
-
-COMMANDS = [search, align, demo]
+COMMANDS = [search, align]

@@ -45,7 +45,7 @@ HOMOLOGUE_SHARE, MOST_HOMOLOGUES = 1 / 64, 4096  # of the targets; a generous gu
 
 
 @dataclass(frozen=True)
-class Comparison(Job):
+class ProteinJob(Job):
     """Both datasets hold `codes`, `offsets` and `lengths`; the queries may hold a `profile`."""
 
     queries: Dataset
@@ -105,7 +105,7 @@ class Comparison(Job):
 
 
 @dataclass(frozen=True)
-class Scores(Comparison):
+class Scores(ProteinJob):
     name = "protein-scores"
 
     def plan(self, tile_cost: float, workspace: Workspace) -> Sequence[Tile]:
@@ -119,7 +119,7 @@ class Scores(Comparison):
 
 
 @dataclass(frozen=True)
-class Search(Comparison):
+class Search(ProteinJob):
     """A result has a row for each hit: by query, then by falling score, then by target."""
 
     top: int
@@ -210,7 +210,7 @@ class Search(Comparison):
 
 
 @dataclass(frozen=True)
-class Pairs(Comparison):
+class Pairs(ProteinJob):
     detail: Detail
 
     name = "protein-align"

@@ -8,8 +8,8 @@ import numpy as np
 
 from pairmill.kernels.protein.model import TABLE_WIDTH, as_table
 from pairmill.pipeline.errors import InputError
-from pairmill.workflows.protein.matrices import columns_for, whole_scores
-from pairmill.workflows.writing import suffix_of
+from pairmill.workflows.files.names import suffix_of
+from pairmill.workflows.protein.substitution import columns_for, whole_scores
 
 PROFILE_LETTERS = "ARNDCQEGHILKMFPSTWYVBZX*"
 """The columns of a profile: all of these, the first 23, or the first 20."""

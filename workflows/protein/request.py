@@ -14,13 +14,13 @@ from pairmill.pipeline.job import Result
 from pairmill.pipeline.options import RunOptions
 from pairmill.pipeline.run import run
 from pairmill.workflows.allocation import allocate
-from pairmill.workflows.protein.columns import Column, Found
+from pairmill.workflows.files.names import STDIN
+from pairmill.workflows.files.tables import number_array
 from pairmill.workflows.protein.database import as_sequences
+from pairmill.workflows.protein.hit_columns import Column, Found
 from pairmill.workflows.protein.job import Pairs, Scores, Search
 from pairmill.workflows.protein.settings import SCORE_LIMIT, Filters, Scheme
 from pairmill.workflows.protein.statistics import Statistics, statistics_for
-from pairmill.workflows.reading import STDIN
-from pairmill.workflows.tables import number_array
 
 
 @dataclass(frozen=True)

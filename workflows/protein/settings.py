@@ -6,8 +6,8 @@ import numpy as np
 
 from pairmill.kernels.protein.model import Mode, Scoring
 from pairmill.pipeline.errors import InputError, check_choice, check_number
-from pairmill.workflows.protein.matrices import LARGEST_SCORE, constant_matrix, load_matrix
-from pairmill.workflows.reading import PathLike
+from pairmill.workflows.files.names import PathLike
+from pairmill.workflows.protein.substitution import LARGEST_SCORE, constant_matrix, load_matrix
 
 MODES = {"local": Mode.LOCAL, "global": Mode.GLOBAL, "semi-global": Mode.SEMI_GLOBAL}
 SCORE_LIMIT = 2**30

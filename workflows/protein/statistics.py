@@ -13,7 +13,7 @@ from pathlib import Path
 import numpy as np
 
 from pairmill.kernels.protein.model import LENGTH_CLASSES, LETTERS, Mode, Scoring
-from pairmill.workflows.protein.matrices import named_matrix
+from pairmill.workflows.protein.substitution import named_matrix
 
 SCORE_BITS = 13  # every E-value has underflowed to 0 by a score of 2^13
 ROUNDING_MARGIN = 1e-9

@@ -12,11 +12,10 @@ from pairmill.kernels.sparse.layouts import MOST_ENTRIES, Array, library_of
 from pairmill.pipeline.errors import InputError
 from pairmill.pipeline.options import RunOptions, check_options
 from pairmill.workflows.direct import local_workspace, stays_on_card
-from pairmill.workflows.reading import PathLike
+from pairmill.workflows.files.names import STDOUT, PathLike
 from pairmill.workflows.sparse.job import SCREENED, Reduction, reduce_in_place
 from pairmill.workflows.sparse.matrices import array_on_card
 from pairmill.workflows.sparse.request import Request
-from pairmill.workflows.writing import STDOUT
 
 
 def pairwise_distances(
@@ -39,7 +38,7 @@ def pairwise_distances(
         raise InputError("out must be the name of a .npy file")
     with _asking(X, Y, metric, dtype, options) as (request, card):
         if out is not None:
-            from pairmill.workflows.sparse.writers import write_matrix
+            from pairmill.workflows.sparse.write import write_matrix
 
             write_matrix(request, out, options)
             return np.load(out, mmap_mode="r")

@@ -8,13 +8,14 @@ import click
 
 from pairmill.kernels.sparse.metrics import METRICS
 from pairmill.pipeline.options import RunOptions
-from pairmill.workflows.commands import job_options, stacked
+from pairmill.workflows.cli.options import job_options, stacked
+from pairmill.workflows.files.names import STDOUT
+from pairmill.workflows.files.output import check_table_name
 from pairmill.workflows.sparse.metric_names import ALIASES
-from pairmill.workflows.writing import STDOUT, check_table_name
 
 if TYPE_CHECKING:
     from pairmill.workflows.sparse.request import Request
-    from pairmill.workflows.sparse.writers import Labels
+    from pairmill.workflows.sparse.write import Labels
 
 DEFAULT_K = 10
 FORMATS = """X and Y are SciPy .npz, NumPy .npy, Matrix Market, svmlight or .h5ad files, or 10x
@@ -40,7 +41,7 @@ _MATRIX_OPTIONS = [  # the arguments of `_read`
 def _read(
     x: str, y: str | None, metric: str, dtype: str | None, transpose: bool
 ) -> tuple["Request", "Labels"]:
-    from pairmill.workflows.sparse.readers import read_matrices
+    from pairmill.workflows.sparse.read import read_matrices
     from pairmill.workflows.sparse.request import Request
 
     files = read_matrices([x] if y is None else [x, y], transpose=transpose)
@@ -69,7 +70,7 @@ def knn(
     if k is not None and radius is not None:
         raise click.UsageError("give -k or --radius, not both")
     check_table_name(output, also=(".npz",))
-    from pairmill.workflows.sparse.writers import write_neighbours
+    from pairmill.workflows.sparse.write import write_neighbours
 
     request, labels = _read(**inputs)
     kept = request.nearest(k or DEFAULT_K) if radius is None else request.within(radius)
@@ -88,7 +89,7 @@ def distances(output: str | None, options: RunOptions, **inputs: Any) -> None:
         raise click.UsageError("the matrix is binary: give -o FILE.npy, or redirect it")
     if Path(output or "").suffix.lower() not in ("", ".npy"):
         raise click.UsageError(f"cannot write {output}: the matrix is written as .npy")
-    from pairmill.workflows.sparse.writers import write_matrix
+    from pairmill.workflows.sparse.write import write_matrix
 
     write_matrix(_read(**inputs)[0], output, options)
 

@@ -156,7 +156,7 @@ def reduce_in_place(
 
 
 @dataclass(frozen=True)
-class Comparison(Job):
+class SparseJob(Job):
     """`queries` and `targets` hold the arrays of a `Csr`."""
 
     name: ClassVar[str] = "sparse"
@@ -170,7 +170,7 @@ class Comparison(Job):
     shared_columns: float = field(metadata=INCIDENTAL)  # by a pair, on average
 
     @classmethod
-    def of(cls, reduction: Reduction, x: Matrix, y: Matrix) -> "Comparison":
+    def of(cls, reduction: Reduction, x: Matrix, y: Matrix) -> "SparseJob":
         queries = Dataset(**x.csr._asdict())
         targets = queries if y is x else Dataset(**y.csr._asdict())
         return cls(queries, targets, x.width, reduction, (density(x), density(y)), _shared(x, y))

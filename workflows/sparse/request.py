@@ -16,7 +16,7 @@ from pairmill.pipeline.job import Result, Tile
 from pairmill.pipeline.options import RunOptions
 from pairmill.pipeline.run import concatenate, run
 from pairmill.workflows.allocation import allocate
-from pairmill.workflows.sparse.job import Comparison, Everything, Nearest, Reduction, Within
+from pairmill.workflows.sparse.job import Everything, Nearest, Reduction, SparseJob, Within
 from pairmill.workflows.sparse.matrices import Matrix, as_matrices
 from pairmill.workflows.sparse.metric_names import own_name
 
@@ -70,9 +70,7 @@ class Request:
     def tiles(self, reduction: Reduction, options: RunOptions) -> Iterator[tuple[Tile, Result]]:
         """Results for runs of queries, in order."""
         x = self.x.on_host()
-        return run(
-            Comparison.of(reduction, x, x if self.y is self.x else self.y.on_host()), options
-        )
+        return run(SparseJob.of(reduction, x, x if self.y is self.x else self.y.on_host()), options)
 
     def matrix(self, options: RunOptions) -> np.ndarray:
         advice = 'stream them to a file with out="distances.npy"'

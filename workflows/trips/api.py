@@ -15,14 +15,14 @@ from pairmill.pipeline.job import Workspace
 from pairmill.pipeline.options import DeviceChoice, RunOptions
 from pairmill.pipeline.run import concatenate, run
 from pairmill.workflows.direct import local_workspace, needs_engine, stays_on_card
-from pairmill.workflows.reading import PathLike
-from pairmill.workflows.tables import Output, check_output, to_output
+from pairmill.workflows.files.names import PathLike
+from pairmill.workflows.files.tables import Output, check_output, to_output
 from pairmill.workflows.trips.feasibility import Feasibility, check_solution
 from pairmill.workflows.trips.job import LEG_RATES, ScoreJob, on_device, score_batch
 from pairmill.workflows.trips.model import build_model
 from pairmill.workflows.trips.plot import plot_tour
 from pairmill.workflows.trips.ranking import rank_files, solution_files
-from pairmill.workflows.trips.solutions import read_solution, submission_of
+from pairmill.workflows.trips.read.solutions import read_solution, submission_of
 from pairmill.workflows.trips.tours import (
     Batch,
     as_batch,

@@ -1,6 +1,5 @@
 """`pairmill trips`."""
 
-import json
 import logging
 from contextlib import suppress
 from typing import Any
@@ -8,13 +7,13 @@ from typing import Any
 import click
 
 from pairmill.pipeline.options import RunOptions
-from pairmill.workflows.commands import job_options
-from pairmill.workflows.writing import check_outputs, check_table_name, open_compressing, suffix_of
+from pairmill.workflows.cli.options import job_options
+from pairmill.workflows.files.names import suffix_of
+from pairmill.workflows.files.output import check_outputs, check_table_name
 
 log = logging.getLogger("pairmill")
 
 INFEASIBLE = 1
-COLUMNS = ["file", "weariness", "trips", "feasible"]
 
 
 def _parse_depot(context: click.Context, option: click.Parameter, text: str) -> tuple[float, float]:
@@ -55,7 +54,8 @@ def trips(
     from pairmill.workflows.trips.model import build_model
     from pairmill.workflows.trips.plot import check_plot, plot_tour
     from pairmill.workflows.trips.ranking import rank_files, solution_files
-    from pairmill.workflows.trips.solutions import read_solution
+    from pairmill.workflows.trips.read.solutions import read_solution
+    from pairmill.workflows.trips.write import write_json, write_ranking
 
     as_json = as_json or suffix_of(output) == ".json"
     if not as_json:
@@ -75,26 +75,9 @@ def trips(
     for row in infeasible:
         log.warning("%s is infeasible: %s", row["file"], row["faults"])
     with suppress(BrokenPipeError):  # the exit status still tells the verdict
-        (_write_json if as_json else _write_ranking)(table, output)
+        (write_json if as_json else write_ranking)(table, output)
     if infeasible:
         raise click.exceptions.Exit(INFEASIBLE)
-
-
-def _write_json(table: Any, output: str | None) -> None:
-    with open_compressing(output) as file:
-        file.write(json.dumps(table.select(COLUMNS).to_pylist(), indent=2).encode() + b"\n")
-
-
-def _write_ranking(table: Any, output: str | None) -> None:
-    import numpy as np
-
-    from pairmill.workflows.tables import format_of, write_table
-
-    table = table.select(["rank", *COLUMNS]).sort_by("rank")
-    if format_of(output) != "parquet":  # Arrow would write 1.24e+10
-        plain = [np.format_float_positional(x, trim="0") for x in table["weariness"].to_numpy()]
-        table = table.set_column(table.column_names.index("weariness"), "weariness", [plain])
-    write_table([table], table.schema, output, header=True)
 
 
 COMMANDS = [trips]

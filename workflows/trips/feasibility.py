@@ -8,7 +8,7 @@ import numpy as np
 from pairmill.kernels.interop import to_host
 from pairmill.pipeline.errors import first_few
 from pairmill.workflows.trips.model import Model
-from pairmill.workflows.trips.solutions import Solution, number_trips
+from pairmill.workflows.trips.read.solutions import Solution, number_trips
 from pairmill.workflows.trips.tours import refuse_unknown
 
 

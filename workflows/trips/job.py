@@ -13,10 +13,10 @@ from pairmill.pipeline.dataset import Dataset
 from pairmill.pipeline.errors import InputError
 from pairmill.pipeline.job import INCIDENTAL, Job, Rates, Result, Tile, Workspace
 from pairmill.pipeline.planning import grid, split_count, split_weighted
-from pairmill.workflows.mapped import release_pages
+from pairmill.workflows.files.npy import release_pages
 from pairmill.workflows.trips.feasibility import check_solution
 from pairmill.workflows.trips.model import Model
-from pairmill.workflows.trips.solutions import has_cudf, read_solution
+from pairmill.workflows.trips.read.solutions import has_cudf, read_solution
 from pairmill.workflows.trips.tours import Batch, refuse_unknown
 
 LEG_RATES = Rates(gpu=5e9, cpu=1e9)  # from host memory

@@ -11,8 +11,8 @@ from pairmill.kernels.trips.layout import DEPOT, Atlas, build_atlas
 from pairmill.pipeline.dataset import Dataset
 from pairmill.pipeline.errors import InputError, check_number
 from pairmill.pipeline.job import Workspace
-from pairmill.workflows.trips.columns import read_columns
-from pairmill.workflows.trips.numbers import real_numbers, whole_numbers
+from pairmill.workflows.files.columns import read_columns
+from pairmill.workflows.trips.read.numbers import real_numbers, whole_numbers
 
 STOP_NAMES = (
     *("giftid", "stopid", "customerid", "nodeid", "locationid", "orderid", "id"),

@@ -9,9 +9,9 @@ import numpy as np
 
 from pairmill.kernels.trips.layout import DEPOT, unit_vectors
 from pairmill.pipeline.errors import InputError, check_choice
-from pairmill.workflows.reading import PathLike
+from pairmill.workflows.files.names import PathLike
+from pairmill.workflows.files.output import check_writable, open_output
 from pairmill.workflows.trips.model import Model
-from pairmill.workflows.writing import check_writable, open_output
 
 FORMATS = ("png", "svg", "pdf", "jpg", "jpeg")
 STEP = np.radians(1)  # between the points of a great circle

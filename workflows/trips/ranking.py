@@ -14,8 +14,9 @@ import xxhash
 from pairmill.pipeline.errors import InputError
 from pairmill.pipeline.options import RunOptions
 from pairmill.pipeline.run import concatenate, run
-from pairmill.workflows.reading import CHUNK_BYTES, STDIN, PathLike, name_of, open_bytes
-from pairmill.workflows.trips.columns import MOST_TEXT_BYTES
+from pairmill.workflows.files.columns import MOST_TEXT_BYTES
+from pairmill.workflows.files.names import STDIN, PathLike, name_of
+from pairmill.workflows.files.reading import CHUNK_BYTES, open_bytes
 from pairmill.workflows.trips.job import RankJob, SolutionFile
 from pairmill.workflows.trips.model import Model
 

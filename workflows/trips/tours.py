@@ -13,12 +13,11 @@ from pairmill.kernels.interop import as_cupy, is_on_card, is_tensor, on_card_of,
 from pairmill.kernels.ragged import offsets_of
 from pairmill.kernels.trips.layout import DEPOT
 from pairmill.pipeline.errors import InputError
-from pairmill.workflows.mapped import open_npy
-from pairmill.workflows.reading import name_of
-from pairmill.workflows.trips.columns import is_table
+from pairmill.workflows.files.columns import is_table
+from pairmill.workflows.files.names import name_of, suffix_of
+from pairmill.workflows.files.npy import open_npy
 from pairmill.workflows.trips.model import Model
-from pairmill.workflows.trips.solutions import Solution, read_solution
-from pairmill.workflows.writing import suffix_of
+from pairmill.workflows.trips.read.solutions import Solution, read_solution
 
 
 @dataclass(frozen=True)

@@ -10,10 +10,11 @@ from dataclasses import dataclass
 from typing import Any
 
 from pairmill.pipeline.errors import InputError, first_few, warn
-from pairmill.workflows.edits import formats
-from pairmill.workflows.edits.formats import Role, TextFile
+from pairmill.workflows.edits.read import detection
+from pairmill.workflows.edits.read.detection import Role, TextFile
 from pairmill.workflows.edits.settings import MAX_FILE_BYTES, Format
-from pairmill.workflows.reading import STDIN, PathLike, name_of, read_text
+from pairmill.workflows.files.names import STDIN, PathLike, name_of
+from pairmill.workflows.files.reading import read_text
 
 log = logging.getLogger("pairmill")
 
@@ -54,7 +55,7 @@ def read_transcripts(
     if format != "auto":
         chosen: Sequence[str] = [format] * len(files)
     else:
-        chosen = ["kaldi" if keyed and f == "lines" else f for f in formats.detect(files)]
+        chosen = ["kaldi" if keyed and f == "lines" else f for f in detection.detect(files)]
         log.info("format: %s", _describe(files, chosen))
     return _parse_all(files, chosen, roles, detected=format == "auto")
 
@@ -63,8 +64,8 @@ def read_manifest(path: PathLike, format: Format) -> list[Transcripts]:
     """One file with both the references and the hypotheses."""
     file = load(path)
     columns = set(file.header.names if file.header else ())
-    is_table = bool(columns.intersection(formats.HYPOTHESIS_COLUMNS)) and format != "nemo"
-    chosen = formats.detect([file])[0] if format == "auto" else format
+    is_table = bool(columns.intersection(detection.HYPOTHESIS_COLUMNS)) and format != "nemo"
+    chosen = detection.detect([file])[0] if format == "auto" else format
     if not file.records:
         raise InputError(f"{file.name}: the file is empty")
     if chosen != "nemo" and not is_table:
@@ -115,7 +116,7 @@ def _parse_all(
             records = _table_records(file, file.delimiter, role)
         else:
             advice = "; if the lines have no ids, use --format lines" * detected
-            if detected and formats.stray_first_line(file):
+            if detected and detection.stray_first_line(file):
                 place, word = f"{file.name}, line {file.records[0][0]}", file.first_words[0]
                 warn(f"{place}: {word!r} is read as an id; if this is a title, put '# ' before it")
             records = _kaldi_records(file, tabbed and file.tabbed, detected)
@@ -172,8 +173,8 @@ def _table_records(file: TextFile, delimiter: str, role: Role) -> Iterator[Recor
     id_column: int | None = 0
     text_column, width, skipped = 1, 2, 0
     if header := file.header:
-        id_column = formats.position_of(header.names, formats.ID_COLUMNS)
-        text_column = formats.position_of(header.names, formats.text_columns(role)) or 0
+        id_column = detection.position_of(header.names, detection.ID_COLUMNS)
+        text_column = detection.position_of(header.names, detection.text_columns(role)) or 0
         width, skipped = len(header.names), header.line
     for number, fields in _rows(file, delimiter, skipped):
         if not "".join(fields).strip() or (len(fields) == 1 and fields[0].startswith("# ")):
@@ -211,7 +212,7 @@ def _rows(file: TextFile, delimiter: str, skipped: int) -> Iterator[tuple[int, l
 def _trn_records(file: TextFile) -> Iterator[Record]:
     warned = False
     for number, line in file.records:
-        match = formats.TRN_LINE.fullmatch(line)
+        match = detection.TRN_LINE.fullmatch(line)
         if not match:
             raise InputError(f"{file.name}, line {number}: no id in brackets at the line's end")
         if not warned and (warned := bool(_ALTERNATION.search(line))):

@@ -13,9 +13,8 @@ from pathlib import Path
 from typing import IO, Any
 
 from pairmill.pipeline.errors import InputError, RunError
-from pairmill.workflows.reading import PathLike
+from pairmill.workflows.files.names import STDOUT, PathLike, suffix_of
 
-STDOUT = "-"
 _COMPRESSORS: dict[str, Callable[[IO[bytes]], Any]] = {
     ".gz": lambda file: gzip.GzipFile("", "wb", 6, file, mtime=0),  # the same bytes every time
     ".bz2": lambda file: bz2.BZ2File(file, "wb"),
@@ -23,21 +22,6 @@ _COMPRESSORS: dict[str, Callable[[IO[bytes]], Any]] = {
 }
 # Under any other name, a table is TSV.
 _NOT_TABLES = ".npy .npz .mtx .h5 .h5ad .json .xls .xlsx .arrow .feather .zip .zst"
-
-
-def suffix_of(path: PathLike | None) -> str:
-    """The extension that names the format: ".csv" for "hits.CSV.gz"."""
-    return _uncompressed(path or "").suffix.lower()
-
-
-def stem_of(path: PathLike) -> str:
-    """The name before that extension: "hits" for "out/hits.CSV.gz"."""
-    return _uncompressed(path).stem
-
-
-def _uncompressed(path: PathLike) -> Path:
-    name = Path(path)
-    return Path(name.stem) if name.suffix.lower() in _COMPRESSORS else name
 
 
 def check_table_name(path: PathLike | None, *, also: tuple[str, ...] = ()) -> None:

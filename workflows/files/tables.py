@@ -10,8 +10,8 @@ import pyarrow.compute as pc
 
 from pairmill.kernels.ragged import offsets_of
 from pairmill.pipeline.errors import InputError, check_choice
-from pairmill.workflows.reading import PathLike
-from pairmill.workflows.writing import open_compressing, suffix_of
+from pairmill.workflows.files.names import PathLike, suffix_of
+from pairmill.workflows.files.output import open_compressing
 
 Output = Literal["pandas", "cudf", "polars", "arrow"]
 TableFormat = Literal["tsv", "csv", "parquet"]

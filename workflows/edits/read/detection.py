@@ -12,7 +12,7 @@ from functools import cached_property
 from typing import Literal
 
 from pairmill.pipeline.errors import warn
-from pairmill.workflows.writing import suffix_of
+from pairmill.workflows.files.names import suffix_of
 
 Role = Literal["reference", "hypothesis"]
 

@@ -10,9 +10,9 @@ import pyarrow.compute as pc
 
 from pairmill.kernels.ragged import offsets_of
 from pairmill.pipeline.errors import InputError
+from pairmill.workflows.files.reading import decode
+from pairmill.workflows.files.tables import string_array, text_array
 from pairmill.workflows.protein.residues import LONGEST_SEQUENCE, Encoder
-from pairmill.workflows.reading import decode
-from pairmill.workflows.tables import string_array, text_array
 
 HEADER, COMMENT, NEWLINE, SPACE = b">;\n "
 LONGEST_LINE = 4 * LONGEST_SEQUENCE  # bytes, which leaves room for gaps and blanks

@@ -14,8 +14,8 @@ from pathlib import Path
 from typing import IO, Any, NamedTuple
 
 from pairmill.pipeline.errors import InputError
-from pairmill.workflows.sparse.binary_formats import as_text, assemble, naming_damage
 from pairmill.workflows.sparse.matrices import check_shape
+from pairmill.workflows.sparse.read.npz import as_text, assemble, naming_damage
 
 Names = list[str] | None
 

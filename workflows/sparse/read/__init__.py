@@ -7,11 +7,12 @@ from pathlib import Path
 from typing import IO, Any
 
 from pairmill.pipeline.errors import InputError, first_few, warn
-from pairmill.workflows.mapped import open_npy, read_npy
-from pairmill.workflows.reading import STDIN, chunks_of, name_of, open_bytes, read_text
-from pairmill.workflows.sparse.binary_formats import parse_npz
-from pairmill.workflows.sparse.hdf5 import Names, parse_hdf5
-from pairmill.workflows.sparse.text_formats import BANNER, parse_matrix_market, parse_svmlight
+from pairmill.workflows.files.names import STDIN, name_of
+from pairmill.workflows.files.npy import open_npy, read_npy
+from pairmill.workflows.files.reading import chunks_of, open_bytes, read_text
+from pairmill.workflows.sparse.read.hdf5 import Names, parse_hdf5
+from pairmill.workflows.sparse.read.npz import parse_npz
+from pairmill.workflows.sparse.read.text import BANNER, parse_matrix_market, parse_svmlight
 
 BANNER_REACH = 4096  # bytes in which a Matrix Market banner is looked for
 

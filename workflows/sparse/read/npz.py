@@ -10,8 +10,8 @@ import numpy as np
 import scipy.sparse
 
 from pairmill.pipeline.errors import InputError
-from pairmill.workflows.mapped import read_npy
-from pairmill.workflows.reading import decode, refuse_wrapping
+from pairmill.workflows.files.npy import read_npy
+from pairmill.workflows.files.reading import decode, refuse_wrapping
 from pairmill.workflows.sparse.matrices import check_compressed, check_shape
 
 # What NumPy, SciPy, zipfile and h5py raise for a damaged file.

@@ -11,7 +11,7 @@ from typing import Any
 import click
 
 from pairmill.pipeline.options import DEVICES, ClusterRequest, RunOptions, check_options
-from pairmill.workflows.writing import check_outputs
+from pairmill.workflows.files.output import check_outputs
 
 _OPTIONS = [
     click.option("-o", "--output", metavar="FILE", help="Write here instead of to stdout."),

@@ -12,7 +12,8 @@ from numpy.lib import format as npy
 from numpy.lib.array_utils import byte_bounds
 
 from pairmill.pipeline.errors import InputError
-from pairmill.workflows.reading import STDIN, PathLike, name_of, open_bytes
+from pairmill.workflows.files.names import STDIN, PathLike, name_of
+from pairmill.workflows.files.reading import open_bytes
 
 MOST_UNMAPPED_BYTES = 2**34  # of a compressed or piped array, which has to fit in memory
 MOST_HEADER_BYTES = 10_000

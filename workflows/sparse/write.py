@@ -10,11 +10,11 @@ import scipy.sparse
 
 from pairmill.pipeline.errors import InputError
 from pairmill.pipeline.options import RunOptions
-from pairmill.workflows.reading import PathLike
+from pairmill.workflows.files.names import STDOUT, PathLike
+from pairmill.workflows.files.output import check_writable, open_output
+from pairmill.workflows.files.tables import write_table
 from pairmill.workflows.sparse.job import Nearest, Within
 from pairmill.workflows.sparse.request import Request
-from pairmill.workflows.tables import write_table
-from pairmill.workflows.writing import STDOUT, check_writable, open_output
 
 Labels = tuple[list[str] | None, list[str] | None]
 """The names of the queries and of the targets, where their files have any."""

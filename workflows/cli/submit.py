@@ -16,7 +16,7 @@ from pairmill.pipeline.cluster.settings import (
 )
 from pairmill.pipeline.errors import InputError, check_choice
 from pairmill.pipeline.options import memory_in_bytes
-from pairmill.workflows.writing import check_writable
+from pairmill.workflows.files.output import check_writable
 
 
 def slurm_settings(cluster: str, directives: Sequence[str]) -> Settings:

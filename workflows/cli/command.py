@@ -1,4 +1,4 @@
-"""`pairmill doctor`, `pairmill submit` and `pairmill report`."""
+"""`pairmill demo`, `doctor`, `submit` and `report`."""
 
 import logging
 import os
@@ -8,7 +8,9 @@ from pathlib import Path
 import click
 
 from pairmill.pipeline.errors import InputError, RunError, first_few
-from pairmill.workflows.writing import open_compressing, open_output
+from pairmill.pipeline.options import RunOptions
+from pairmill.workflows.cli.options import job_options
+from pairmill.workflows.files.output import open_compressing, open_output
 
 log = logging.getLogger("pairmill")
 
@@ -26,7 +28,7 @@ def _print(text: object, end: str = "\n") -> None:
 @click.option("--workers", type=click.IntRange(min=1), help="How many workers to start.")
 def doctor(cluster: str | None, workers: int | None) -> None:
     """Check the GPU stack and the staging folder, and say how to mend them."""
-    from pairmill.workflows.cluster.doctor import examine
+    from pairmill.workflows.cli.doctor import examine
 
     problems = 0
     for place, findings in examine(cluster, workers):
@@ -68,7 +70,7 @@ def submit(cluster: str, directives: tuple[str, ...], dry_run: bool, job: tuple[
     Near its time limit, or when pre-empted, the job requeues itself and resumes. Prints its id.
     """
     from pairmill.pipeline.cluster.slurm import batch_script, check_can_submit, sbatch
-    from pairmill.workflows.cluster.submit import python_arguments, slurm_settings
+    from pairmill.workflows.cli.submit import python_arguments, slurm_settings
 
     settings = slurm_settings(cluster, directives)
     script = batch_script(settings, python_arguments(job, click.get_current_context().find_root()))
@@ -102,4 +104,14 @@ def report(run_dir: Path, output: str | None) -> None:
         log.info("wrote %s", output)
 
 
-COMMANDS = [doctor, submit, report]
+@click.command()
+@job_options
+def demo(output: str | None, options: RunOptions) -> None:
+    """Search generated proteins on a cluster, check the answer, and print the speed."""
+    from pairmill.workflows.cli.demo import run_demo
+
+    with open_compressing(output) as file:
+        file.write(run_demo(options).encode())
+
+
+COMMANDS = [demo, doctor, submit, report]

@@ -20,7 +20,8 @@ import pyarrow.csv
 import pyarrow.parquet
 
 from pairmill.pipeline.errors import InputError, first_few
-from pairmill.workflows.reading import STDIN, PathLike, name_of, read_text
+from pairmill.workflows.files.names import STDIN, PathLike, name_of
+from pairmill.workflows.files.reading import read_text
 
 MOST_ROWS = 20_000_000
 MOST_TEXT_BYTES = 2**31 - 1

@@ -6,8 +6,8 @@ from typing import Any
 
 from pairmill.workflows.edits.scoring import Comparison, ErrorRate, Scored
 from pairmill.workflows.edits.settings import Settings
-from pairmill.workflows.reading import PathLike
-from pairmill.workflows.writing import open_compressing
+from pairmill.workflows.files.names import PathLike
+from pairmill.workflows.files.output import open_compressing
 
 
 @dataclass(frozen=True)

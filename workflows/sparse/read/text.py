@@ -12,7 +12,7 @@ import scipy.io
 import scipy.sparse
 
 from pairmill.pipeline.errors import InputError
-from pairmill.workflows.reading import CHUNK_BYTES, decode
+from pairmill.workflows.files.reading import CHUNK_BYTES, decode
 from pairmill.workflows.sparse.matrices import check_shape
 
 BANNER = re.compile(rb"^[ \t]*%+[ \t]*MatrixMarket\b(.*)\n", re.IGNORECASE | re.MULTILINE)

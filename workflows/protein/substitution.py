@@ -8,7 +8,8 @@ import numpy as np
 
 from pairmill.kernels.protein.model import LETTERS, as_table
 from pairmill.pipeline.errors import InputError
-from pairmill.workflows.reading import PathLike, name_of, read_text
+from pairmill.workflows.files.names import PathLike, name_of
+from pairmill.workflows.files.reading import read_text
 
 LARGEST_SCORE = 32767
 STAND_INS = {"U": "C", "O": "K"}  # selenocysteine and pyrrolysine

@@ -17,10 +17,8 @@ from pathlib import Path
 from typing import IO, Any
 
 from pairmill.pipeline.errors import InputError, warn
+from pairmill.workflows.files.names import STDIN, PathLike, name_of
 
-PathLike = str | os.PathLike[str]
-
-STDIN = "-"
 CHUNK_BYTES = 2**20  # small enough that a parser's temporaries stay in the cache
 _DECOMPRESSORS: dict[bytes, Any] = {b"\x1f\x8b": gzip.open, b"\xfd7zXZ\0": lzma.open} | {
     b"BZh%d" % level: bz2.open for level in range(1, 10)
@@ -40,11 +38,6 @@ _WRAPPINGS = {  # what people hand over in place of the file inside, by its firs
     rb".{257}ustar( {2})?\0": "a tar archive; unpack it first",
     rb"\x28\xb5\x2f\xfd": "compressed with Zstandard; pipe it in from `zstd -dc`",
 }
-
-
-def name_of(path: PathLike) -> str:
-    """What messages call the file."""
-    return "standard input" if os.fspath(path) == STDIN else os.fspath(path)
 
 
 @contextmanager

@@ -5,11 +5,11 @@ from typing import Any
 
 import pyarrow as pa
 
-from pairmill.workflows.protein.columns import MIDLINE, STANDARD, Column, choose_columns
+from pairmill.workflows.files.names import PathLike
+from pairmill.workflows.files.output import open_compressing
+from pairmill.workflows.files.tables import format_of, string_array, write_table
+from pairmill.workflows.protein.hit_columns import MIDLINE, STANDARD, Column, choose_columns
 from pairmill.workflows.protein.request import Tables
-from pairmill.workflows.reading import PathLike
-from pairmill.workflows.tables import format_of, string_array, write_table
-from pairmill.workflows.writing import open_compressing
 
 LINE_RESIDUES = 60
 

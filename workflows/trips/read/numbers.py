@@ -4,7 +4,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from pairmill.workflows.trips.columns import Columns
+from pairmill.workflows.files.columns import Columns
 
 _NUMBER = r"^[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?$"
 _ONE_GROUP = r"^[+-]?[1-9]\d{0,2}[%s]\d{3}$"  # 1,234: a fraction, or a thousand and more?

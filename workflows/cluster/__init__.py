@@ -1,1 +1,0 @@
-"""The commands that belong to no domain: `doctor`, `submit` and `report`."""

@@ -1,0 +1,1 @@
+"""From tables of stops and of solutions to arrays."""
