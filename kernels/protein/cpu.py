@@ -108,12 +108,33 @@ def candidates(
 ) -> Hits:
     """At least the hits that `selection` asks for, in no order."""
     scores = all_scores(queries, targets, scoring, scratch_bytes)
+    return _select(scores, targets, selection)
+
+
+def mirrored_candidates(
+    queries: Loaded,
+    targets: Loaded,
+    scoring: Scoring,
+    selection: Selection,
+    mirrored: Selection,
+    scratch_bytes: int,
+) -> tuple[Hits, Hits]:
+    """The `candidates` for `selection`, and those for `mirrored` with the two sides swapped.
+
+    Each pair is scored once, so the matrix must be symmetric, and there can be no profile.
+    """
+    scores = all_scores(queries, targets, scoring, scratch_bytes)
+    return _select(scores, targets, selection), _select(scores.T, queries, mirrored)
+
+
+def _select(scores: np.ndarray, partners: Loaded, selection: Selection) -> Hits:
+    """`scores` has a column for each of `partners`."""
     rows, columns = scores.shape
-    classes = length_classes(targets.residues.lengths)
+    classes = length_classes(partners.residues.lengths)
 
     def select(first: int) -> tuple[np.ndarray, ...]:
         part = slice(first, min(first + step, rows))
-        values = scores[part]
+        values = np.ascontiguousarray(scores[part])
         wanted = values >= selection.possible[part][:, classes]
         if selection.self_shift is not None:
             own = np.arange(part.start, part.stop) + selection.self_shift

@@ -1,11 +1,11 @@
 """Alignment on the card. `cpu.py` has the same functions, and says what each does."""
 
-import cupy
 import numpy as np
 
-from pairmill.kernels.cuda import DeviceArray, Kernel, ceil_div
-from pairmill.kernels.protein import gpu_packed, gpu_wide
+from pairmill.kernels.cuda import DeviceArray
+from pairmill.kernels.protein import gpu_list, gpu_packed, gpu_wide
 from pairmill.kernels.protein.gpu_packed import FIRST_INEXACT
+from pairmill.kernels.protein.gpu_select import COLLECT, Matrix
 from pairmill.kernels.protein.gpu_wide import align
 from pairmill.kernels.protein.layout import Shape
 from pairmill.kernels.protein.model import (
@@ -34,16 +34,8 @@ __all__ = [
     "load_plain",
     "load_queries",
     "load_targets",
+    "mirrored_candidates",
 ]
-
-SEGMENT_MAXIMA = Kernel("protein/select.cu", "segment_maxima")
-COLLECT = Kernel("protein/select.cu", "collect")
-
-THREADS = 256
-SEGMENTS_PER_HIT = 4  # more give a tighter bound, but more for the host to partition
-FEWEST_SEGMENTS = 8192  # over all rows: enough threads to keep the card busy
-FIRST_CAPACITY = 1024
-NO_SELF = -(2**30)
 
 
 def all_scores(
@@ -61,19 +53,22 @@ def candidates(
     scratch_bytes: int,
 ) -> Hits:
     scores = _exact_scores(queries, targets, scoring, scratch_bytes, selection.self_shift)
-    rows, top, bounds = len(queries), selection.top, None
-    if 0 < top * SEGMENTS_PER_HIT < len(targets):
-        segments = min(max(top * SEGMENTS_PER_HIT, FEWEST_SEGMENTS // rows), len(targets))
-        maxima = cupy.empty((rows, segments), np.uint64)
-        matrix = _matrix_arguments(scores, targets, selection.certain, selection.self_shift)
-        SEGMENT_MAXIMA.launch(
-            ceil_div(maxima.size, THREADS), THREADS, *matrix, np.int32(segments), maxima
-        )
-        bounds = cupy.asarray(np.partition(maxima.get(), -top, axis=1)[:, -top].copy())
-    matrix = _matrix_arguments(scores, targets, selection.possible, selection.self_shift)
-    expected = min(2 * top * rows, scores.size)
-    query, column, score = _collect(matrix, bounds, expected)
-    return Hits(query, targets.host_order[column], score)
+    return Matrix(scores, queries, targets).candidates(selection)
+
+
+def mirrored_candidates(
+    queries: ResidentQueries,
+    targets: ResidentTargets,
+    scoring: Scoring,
+    selection: Selection,
+    mirrored: Selection,
+    scratch_bytes: int,
+) -> tuple[Hits, Hits]:
+    scores = _exact_scores(queries, targets, scoring, scratch_bytes, None)
+    return (
+        Matrix(scores, queries, targets).candidates(selection),
+        Matrix(scores, queries, targets, mirrored=True).candidates(mirrored),
+    )
 
 
 def align_in_step(
@@ -104,32 +99,11 @@ def _exact_scores(
         return gpu_wide.grid_scores(queries, targets, scoring, scratch_bytes)
     scores = gpu_packed.scan(queries, targets, scoring, scratch_bytes)
     floors = np.full((len(queries), LENGTH_CLASSES), FIRST_INEXACT, np.int32)
-    query, column, _ = _collect(_matrix_arguments(scores, targets, floors, self_shift), None, 0)
+    query, column, _ = Matrix(scores, queries, targets).cells(floors, self_shift)
     if len(query):
-        pairs, room = (query, targets.host_order[column]), scratch_bytes - scores.nbytes
-        exact = align(queries, targets, pairs, scoring, Detail.SCORE, room).fields
-        scores.put(cupy.asarray(query * len(targets) + column), cupy.asarray(exact.ravel()))
+        room = scratch_bytes - scores.nbytes
+        gpu_wide.rescore(queries, targets, (query, column), scoring, room, scores)
     return scores
-
-
-def _matrix_arguments(
-    scores: DeviceArray, targets: ResidentTargets, floors: np.ndarray, self_shift: int | None
-) -> tuple:
-    """The arguments that both kernels of select.cu begin with."""
-    sizes = (*scores.shape, NO_SELF if self_shift is None else self_shift)
-    return scores, targets.order, targets.starts, cupy.asarray(floors), *map(np.int32, sizes)
-
-
-def _collect(matrix: tuple, bounds: DeviceArray | None, expected: int) -> np.ndarray:
-    """The rows, columns and scores of the wanted cells."""
-    capacity, blocks = max(expected, FIRST_CAPACITY), ceil_div(matrix[0].size, THREADS)
-    while True:
-        found = cupy.zeros(1 + 3 * capacity, np.int32)
-        COLLECT.launch(blocks, THREADS, *matrix, bounds, np.int32(capacity), found)
-        found = found.get()
-        if (count := int(found[0])) <= capacity:
-            return found[1 : 1 + 3 * count].reshape(count, 3).T
-        capacity = count
 
 
 _BYTE, _SHORT = np.dtype(np.int8), np.dtype(np.int16)
@@ -140,6 +114,9 @@ COMPILE_CHECKS = [
     gpu_packed.scan_kernel(_SHORT, Shape(6, skewed=True), True, (11, 1)),
     gpu_packed.scan_kernel(_BYTE, Shape(12, skewed=True, lanes=16), False, (11, 1)),
     gpu_packed.pairs_kernel(7, (11, 1)),
-    gpu_wide.wide_kernel(_BYTE, 8, Mode.LOCAL, Detail.PATH),
-    gpu_wide.wide_kernel(_SHORT, 4, Mode.SEMI_GLOBAL, Detail.SCORE),
+    gpu_list.FORM_BUNDLES,
+    gpu_list.list_kernel(_BYTE, (11, 1)),
+    gpu_wide.PACK_PATHS,
+    gpu_wide.wide_kernel(_BYTE, Mode.LOCAL),
+    gpu_wide.wide_kernel(_SHORT, Mode.SEMI_GLOBAL),
 ]

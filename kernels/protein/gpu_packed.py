@@ -27,7 +27,7 @@ PAIR_SHAPES = ((4, 4), (4, 8), (8, 5), (8, 6), (8, 7), (8, 8), (16, 6), (16, 8),
 PAIR_CAPACITIES = [2 * lanes * rows for lanes, rows in PAIR_SHAPES]
 
 
-def _defines(gap_open: int, gap_extend: int, **own: int) -> tuple[tuple[str, int | str], ...]:
+def packed_defines(gap_open: int, gap_extend: int, **own: int) -> tuple[tuple[str, int | str], ...]:
     # A gap that costs more than any exact score is never taken, so its cost may be capped.
     first, extend = min(gap_open + gap_extend, FIRST_INEXACT), min(gap_extend, FIRST_INEXACT)
     defines: dict[str, int | str] = {"FIRST": first, "EXTEND": extend, **own}
@@ -45,14 +45,14 @@ def scan_threads(shape: Shape) -> int:
 
 def scan_kernel(entry: np.dtype, shape: Shape, borders: bool, gaps: tuple[int, int]) -> Kernel:
     switches = {"SKEWED": int(shape.skewed), "BORDERS": int(borders)}
-    defines = _defines(
+    defines = packed_defines(
         *gaps, ROWS=shape.rows, LANES=shape.lanes, THREADS=scan_threads(shape), **switches
     )
     return Kernel("protein/scan.cu", f"scan<{c_type(entry)}>", defines)
 
 
 def pairs_kernel(rows: int, gaps: tuple[int, int]) -> Kernel:
-    return Kernel("protein/pairs.cu", "pair_scores", _defines(*gaps, ROWS=rows))
+    return Kernel("protein/pairs.cu", "pair_scores", packed_defines(*gaps, ROWS=rows))
 
 
 def scan(

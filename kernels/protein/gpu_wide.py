@@ -1,7 +1,5 @@
 """Launching the 32-bit kernel, `wide.cu`, within a budget."""
 
-from collections.abc import Iterator
-
 import cupy
 import numpy as np
 
@@ -15,80 +13,23 @@ from pairmill.kernels.protein.model import (
     Scoring,
     field_count,
 )
+from pairmill.kernels.protein.queues import post_warps
 from pairmill.kernels.protein.resident import Resident, ResidentQueries, ResidentTargets
-from pairmill.kernels.ragged import gather, offsets_of
+from pairmill.kernels.ragged import Ragged, offsets_of
 
-MOST_SCRATCH_BYTES = 2**30  # more would take longer to allocate than it saves
-SIZE_SPREAD = 4  # pairs share a launch, and so a scratch size, if within this factor
+PACK_PATHS = Kernel("protein/paths.cu", "pack_paths")
+THREADS = 256
 
-
-def wide_kernel(entry: np.dtype, rows: int, mode: Mode, detail: Detail) -> Kernel:
-    defines = (("ROWS", rows), ("MODE", int(mode)), ("DETAIL", int(detail)))
-    return Kernel("protein/wide.cu", f"align<{c_type(entry)}>", defines)
-
-
-class _Launcher:
-    def __init__(
-        self,
-        queries: ResidentQueries,
-        targets: Resident,
-        scoring: Scoring,
-        detail: Detail,
-        scratch_bytes: int,
-    ) -> None:
-        table = queries.table_arguments(scoring)
-        rows = 4 if queries.longest <= 4 * WARP else 8
-        gaps = (np.int32(scoring.gap_open), np.int32(scoring.gap_extend))
-        self._inputs = (*table, queries.spans, targets.codes, targets.spans, *gaps)
-        self._kernel = wide_kernel(table[0].dtype, rows, scoring.mode, detail)
-        self._stripe, self._traces = rows * WARP, detail >= Detail.COUNTS
-        self.budget = min(scratch_bytes, MOST_SCRATCH_BYTES)
-        self.warps = self._kernel.resident_blocks(WARP)
-
-    def need(self, m: np.ndarray, n: np.ndarray) -> np.ndarray:
-        """A pair's scratch in bytes: the borders, and for a traceback one stripe's notes."""
-        borders = np.maximum(m - 1, 0) // self._stripe
-        if self._traces:
-            return BORDER_BYTES * n * borders + 4 * WARP * (n + WARP)
-        return BORDER_BYTES * (n * np.minimum(borders, 1) + 1)
-
-    def launch(
-        self,
-        pairs: tuple[DeviceArray | None, DeviceArray],
-        need: int,
-        fields: DeviceArray,
-        paths: tuple[DeviceArray, DeviceArray] | tuple[None, None] = (None, None),
-    ) -> None:
-        # A pair that exceeds the budget by itself still runs, alone.
-        blocks = max(1, min(self.warps, len(fields), self.budget // need))
-        self._kernel.launch(
-            blocks,
-            WARP,
-            *self._inputs,
-            *(*pairs, np.int32(len(pairs[1])), np.int32(len(fields)), cupy.zeros(1, np.int32)),
-            *(cupy.empty(blocks * need, np.uint8), np.int64(need), fields, *paths),
-        )
-
-    def batches(self, falling_needs: np.ndarray) -> Iterator[slice]:
-        """Runs of pairs such that a few giants do not starve the rest of warps."""
-        start, count = 0, len(falling_needs)
-        while start < count:
-            need, stop = int(falling_needs[start]), count
-            if need * min(self.warps, count - start) > self.budget:
-                stop = int(np.count_nonzero(falling_needs >= ceil_div(need, SIZE_SPREAD)))
-            yield slice(start, stop)
-            start = stop
+LANE_BYTES = 16  # of scores, for one code
+GROUP = 8  # lanes to a pair: fewer waste less on padding and filling, but keep more borders
+WHOLE_WARP_TIER = 14  # a pair of 2^14 steps takes a whole warp, or it would finish long after all
+SMALLEST_WINDOW = 32  # steps: less to repeat in a traceback against more checkpoints
+BYTES_PER_PAIR = 24  # on the card, besides its fields and its path
+PAIRS_AT_ONCE = 2**20  # of a grid, to bound the host's temporaries
 
 
-def grid_scores(
-    queries: ResidentQueries, targets: ResidentTargets, scoring: Scoring, scratch_bytes: int
-) -> DeviceArray:
-    """Every query against every target, with the columns in stream order."""
-    scores = cupy.empty((len(queries), len(targets)), np.int32)
-    launcher = _Launcher(queries, targets, scoring, Detail.SCORE, scratch_bytes - scores.nbytes)
-    need = int(launcher.need(np.array(queries.longest), np.array(targets.longest)))
-    launcher.launch((None, targets.order), need, scores.ravel())
-    return scores
+def wide_kernel(entry: np.dtype, mode: Mode) -> Kernel:
+    return Kernel("protein/wide.cu", "align", (("ENTRY", c_type(entry)), ("MODE", mode.name)))
 
 
 def align(
@@ -101,22 +42,115 @@ def align(
 ) -> Alignments:
     """Query `pairs[0][i]` against target `pairs[1][i]`."""
     m, n = queries.lengths[pairs[0]], targets.lengths[pairs[1]]
-    path_room = int((m + n).sum()) if detail == Detail.PATH else 0
-    launcher = _Launcher(queries, targets, scoring, detail, scratch_bytes - path_room)
-    needs = launcher.need(m, n)
-    order = np.argsort(-needs, kind="stable")
-    query_of, target_of = (cupy.asarray(side[order].astype(np.int32)) for side in pairs)
-    path_ends = offsets_of(m + n)[1:]
-    paths, ordered_ends = cupy.empty(path_room, np.uint8), cupy.asarray(path_ends[order])
-
-    found = cupy.empty((len(order), field_count(detail)), np.int32)
-    for batch in launcher.batches(needs[order]):
-        need = int(needs[order[batch.start]])
-        chosen = (query_of[batch], target_of[batch])
-        launcher.launch(chosen, need, found[batch], (paths, ordered_ends[batch]))
-    fields = np.empty(found.shape, np.int32)
-    fields[order] = found.get()
+    listed = [cupy.asarray(side.astype(np.int32, copy=False)) for side in pairs]
+    found = cupy.empty((field_count(detail), len(m)), np.int32)
+    room = scratch_bytes - found.nbytes - BYTES_PER_PAIR * len(m)
     if detail < Detail.PATH:
-        return Alignments(fields)
-    lengths = fields[:, FIELDS.index("length")]
-    return Alignments(fields, gather(paths.get(), path_ends - lengths, lengths))
+        launch(queries, targets, listed, (None, m, n), scoring, detail, room, found)
+        return Alignments(found.get().T)
+
+    bounds = offsets_of(m + n)
+    paths = cupy.empty(int(bounds[-1]), np.uint8), cupy.asarray(bounds[1:])
+    room -= paths[0].nbytes
+    launch(queries, targets, listed, (None, m, n), scoring, detail, room, found, paths)
+    fields = found.get()
+    offsets = offsets_of(fields[FIELDS.index("length")])
+    packed = cupy.empty(int(offsets[-1]), np.uint8)
+    blocks = ceil_div(len(m), THREADS // WARP)
+    PACK_PATHS.launch(blocks, THREADS, *paths, cupy.asarray(offsets), np.int32(len(m)), packed)
+    return Alignments(fields.T, Ragged(packed.get(), offsets))
+
+
+def rescore(
+    queries: ResidentQueries,
+    targets: ResidentTargets,
+    cells: tuple[np.ndarray, np.ndarray],
+    scoring: Scoring,
+    scratch_bytes: int,
+    scores: DeviceArray,
+) -> None:
+    """Fill in some (rows, columns) of the matrix `scores`, whose columns are in stream order."""
+    pairs = cells[0], targets.host_order[cells[1]]
+    exact = align(queries, targets, pairs, scoring, Detail.SCORE, scratch_bytes).fields
+    scores.put(cupy.asarray(cells[0] * len(targets) + cells[1]), cupy.asarray(exact.ravel()))
+
+
+def grid_scores(
+    queries: ResidentQueries, targets: ResidentTargets, scoring: Scoring, scratch_bytes: int
+) -> DeviceArray:
+    """Every query against every target, with the columns in stream order."""
+    scores = cupy.empty((len(queries), len(targets)), np.int32)
+    room = scratch_bytes - scores.nbytes
+    at_once = max(1, min(PAIRS_AT_ONCE, room // (4 * BYTES_PER_PAIR)))
+    for first in range(0, scores.size, at_once):
+        cells = np.divmod(np.arange(first, min(first + at_once, scores.size)), len(targets))
+        rescore(queries, targets, cells, scoring, room, scores)
+    return scores
+
+
+def launch(
+    queries: ResidentQueries,
+    targets: Resident,
+    listed: list[DeviceArray],
+    chosen: tuple[np.ndarray | None, np.ndarray, np.ndarray],
+    scoring: Scoring,
+    detail: Detail,
+    scratch_bytes: int,
+    fields: DeviceArray,
+    paths: tuple[DeviceArray, DeviceArray] | tuple[None, None] = (None, None),
+) -> None:
+    """Align pairs of the lists (query, target) into `fields`, which has a column for each pair.
+
+    `chosen` has those pairs' places in the lists (None for all), and their two lengths.
+    """
+    places, m, n = chosen
+    if not len(m):
+        return
+    table = queries.table_arguments(scoring)
+    kernel = wide_kernel(table[0].dtype, scoring.mode)
+    order, queues = _form_queues(m, n, LANE_BYTES // table[0].itemsize, detail)
+    _, counts, lanes, _, words = queues.T
+    tickets, needs = -(-counts * lanes // WARP), BORDER_BYTES * words * WARP // lanes
+    crew = post_warps(tickets.tolist(), needs.tolist(), kernel.resident_blocks(WARP), scratch_bytes)
+    kernel.launch(
+        len(crew.posts),
+        WARP,
+        *(*table, queries.spans, targets.codes, targets.spans),
+        *map(np.int32, (scoring.gap_open, scoring.gap_extend, detail)),
+        *(*listed, fields, *map(np.int32, fields.shape), *paths),
+        cupy.asarray((order if places is None else places[order]).astype(np.int32)),
+        *(cupy.asarray(queues), np.int32(len(queues)), *crew),
+    )
+
+
+def _form_queues(
+    m: np.ndarray, n: np.ndarray, rows: int, detail: Detail
+) -> tuple[np.ndarray, np.ndarray]:
+    """The order of the pairs, and wide.cu's `Queue` for each tier: each power of two of steps."""
+    stripes = np.maximum(-(-m // (GROUP * rows)), 1)
+    steps = stripes * (n + GROUP)
+    # A float's exponent is the tier. With equal stripes, its leading digits bring like n together.
+    bits = steps.astype(np.float32).view(np.int32)
+    tiers = np.minimum((bits >> 23) - 127, 31)
+    keys = tiers << 11 | np.minimum(stripes, 127).astype(np.int32) << 4 | bits >> 19 & 15
+    order = np.argsort(~keys.astype(np.uint16), kind="stable")  # in 16 bits, a radix sort
+
+    queues, first = [], 0
+    for tier, count in reversed(list(enumerate(np.bincount(tiers).tolist()))):
+        if not count:
+            continue
+        members, lanes = order[first : first + count], GROUP
+        if tier < WHOLE_WARP_TIER:
+            most_steps = int(steps[members].max())
+        else:
+            lanes = WARP
+            most_steps = int((-(-stripes[members] * GROUP // WARP) * (n[members] + WARP)).max())
+        # This window makes a pair's notes and its checkpoints about equal in size.
+        window = max(SMALLEST_WINDOW, 2 ** (tier // 2 + 1))
+        if detail == Detail.SCORE:
+            window, words = 2**30, min(most_steps, int(n[members].max()))
+        else:
+            words = window * lanes + most_steps + most_steps // window * (rows + 1) * lanes
+        queues.append((first, count, lanes, window, words))
+        first += count
+    return order, np.array(queues, np.int64)

@@ -7,6 +7,8 @@ constexpr int BOUNDARY = 28;
 constexpr int TABLE_WIDTH = 32;
 constexpr int LENGTH_CLASSES = 32;
 
+enum Mode { LOCAL, GLOBAL, SEMI_GLOBAL };
+
 using Code = unsigned char;
 
 // Where a sequence lies in its set's array of codes.
@@ -20,3 +22,24 @@ __device__ __forceinline__ const Entry* score_row(const Entry* table, bool by_po
                                                   const Code* query_codes, int position) {
     return table + (long long)(by_position ? position : query_codes[position]) * TABLE_WIDTH;
 }
+
+// A `score_row` that is copied into registers in the widest loads.
+template <typename Entry>
+struct __align__(16) ScoreRow {
+    Entry of[TABLE_WIDTH];
+};
+
+// A set of queries, and what they score against every code.
+template <typename Entry>
+struct Table {
+    const Entry* entries;
+    bool by_position;
+    const Code* query_codes;
+
+    // Zeros for a row before or after the query.
+    __device__ __forceinline__ ScoreRow<Entry> row(Span query, int row) const {
+        if ((unsigned)row >= (unsigned)query.length) return {};
+        return *(const ScoreRow<Entry>*)score_row(entries, by_position, query_codes,
+                                                  query.start + row);
+    }
+};

@@ -11,7 +11,7 @@
 // Limit: a best score below 2,047 is exact. Any other means "at least 2,047": redo it in wide.cu.
 //
 // Defines: the gap costs FIRST and EXTEND (at most 2,047), which are faster as immediates than in
-// registers; ROWS, which a half-lane holds; and ARITHMETIC, to override the architecture's.
+// registers; and ARITHMETIC, to override the architecture's.
 
 #define DPX 0         // sm_90 and later
 #define HALF_MAX 1    // sm_80 and later
@@ -45,6 +45,11 @@ __device__ __forceinline__ Twin multiply_add(Twin a, Twin b, Twin c) {
     Twin sum;
     asm("fma.rn.f16x2 %0, %1, %2, %3;" : "=r"(sum) : "r"(a), "r"(b), "r"(c));
     return sum;
+}
+
+// Adds the low half of `scores` and the high half of `previous`, for a high half a column behind.
+__device__ __forceinline__ Twin add_skewed(Twin h, Twin scores, Twin previous) {
+    return multiply_add(scores, HALF_ONE, multiply_add(previous, HALF_ONE << 16, h));
 }
 
 // Each nibble of `selector` picks a byte of (b, a); with 8 added, it spreads that byte's sign.
@@ -95,14 +100,15 @@ __device__ __forceinline__ Twin next_gap(Twin gap, Twin opened) {
 
 #endif
 
-// One lane's ROWS consecutive rows, in registers. It keeps H(i-1, j-1) + s(i, j) rather than H:
+// One lane's HEIGHT consecutive rows, in registers. It keeps H(i-1, j-1) + s(i, j) rather than H:
 // each register is then read before it is written, and the compiler needs no moves.
+template <int HEIGHT>
 struct Column {
-    Twin paired[ROWS], E[ROWS], best;
+    Twin paired[HEIGHT], E[HEIGHT], best;
 
     __device__ __forceinline__ void clear() {
 #pragma unroll
-        for (int row = 0; row < ROWS; ++row) paired[row] = E[row] = 0;
+        for (int row = 0; row < HEIGHT; ++row) paired[row] = E[row] = 0;
         best = 0;
     }
 
@@ -111,7 +117,7 @@ struct Column {
     template <typename AddScore>
     __device__ __forceinline__ void advance(Twin& H, Twin& F, AddScore add_score) {
 #pragma unroll
-        for (int row = 0; row < ROWS; ++row) {
+        for (int row = 0; row < HEIGHT; ++row) {
             const Twin above = H;
             H = largest(paired[row], E[row], F);
             paired[row] = add_score(above, row);
@@ -119,7 +125,7 @@ struct Column {
             E[row] = next_gap(E[row], opened);
             F = next_gap(F, opened);
             if (row % 2 == 1) best = largest(above, H, best);
-            else if (row == ROWS - 1) best = largest(H, H, best);
+            else if (row == HEIGHT - 1) best = largest(H, H, best);
         }
     }
 };

@@ -50,7 +50,7 @@ __global__ void __launch_bounds__(WARP)
 
     int steps = warp_max(target.length + 2 * group_size, group_size);
 
-    Column column;
+    Column<ROWS> column;
     column.clear();
     Twin H = 0, F = 0;
     const unsigned wiring = (lane == 0 ? ZERO : A_HIGH) | B_LOW << 8;

@@ -12,7 +12,7 @@
 // A launch does one stripe of each band (blockIdx.x). With BORDERS, a stripe's last row waits in
 // global memory for the next launch. Only scores are found, so there are no ties to break.
 //
-// Defines: SKEWED, LANES (32 unless SKEWED without BORDERS), BORDERS, THREADS, and those of
+// Defines: ROWS, SKEWED, LANES (32 unless SKEWED without BORDERS), BORDERS, THREADS, and those of
 // packed.cuh.
 
 #include "model.cuh"
@@ -68,7 +68,7 @@ __device__ __forceinline__ void sweep(const uint4* profile, unsigned wiring, con
                                       int start, int stop, uint2* border, int* low_score,
                                       int* high_score) {
     const int lane = threadIdx.x % LANES;
-    Column column;
+    Column<ROWS> column;
     column.clear();
     Twin H = 0, F = 0, previous[ROWS] = {};
     uint2 incoming = make_uint2(0, 0);
@@ -103,9 +103,7 @@ __device__ __forceinline__ void sweep(const uint4* profile, unsigned wiring, con
                 scores[4 * quad + 2] = four.z, scores[4 * quad + 3] = four.w;
             }
             column.advance(H, F, [&](Twin h, int row) {
-                if (!SKEWED) return add(h, scores[row]);
-                return multiply_add(scores[row], HALF_ONE,
-                                    multiply_add(previous[row], HALF_ONE << 16, h));
+                return SKEWED ? add_skewed(h, scores[row], previous[row]) : add(h, scores[row]);
             });
 #pragma unroll
             for (int row = 0; row < ROWS; ++row) previous[row] = scores[row];

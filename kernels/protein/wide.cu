@@ -1,34 +1,41 @@
 // Any pair in any mode, in 32 bits, with end positions and a traceback. With i on the query:
 //
-//   E(i, j) = max(H(i, j-1) - first, E(i, j-1) - extend)      a gap in the query
-//   F(i, j) = max(H(i-1, j) - first, F(i-1, j) - extend)      a gap in the target
-//   H(i, j) = max(H(i-1, j-1) + s(i, j), E(i, j), F(i, j))    and 0, in local mode
+//   H(i, j)     = max(H(i-1, j-1) + s(i, j), E(i, j), F(i, j))    and 0, in local mode
+//   E(i, j + 1) = max(E(i, j) - extend, H(i, j) - first)          a gap in the query
+//   F(i + 1, j) = max(F(i, j) - extend, H(i, j) - first)          a gap in the target
 //
-// A block is one warp, which takes pairs one after another. It sweeps the target past stripes of
-// 32 × ROWS query rows, each lane a column behind the lane above. For a traceback it keeps every
-// stripe's last row; then, from the end cell's stripe upwards, it sweeps each stripe again to note
-// four bits a cell, and lane 0 walks them. So a pair needs about m × n / (4 × ROWS) bytes.
+// A block is one warp, and each group of its lanes takes a pair; neighbours in a queue are alike
+// in size. A group sweeps the target past a stripe of the query at a time, ROWS rows to a lane and
+// each lane a column behind the lane above. For a traceback it keeps every stripe's last row, and
+// its registers at the start of every window of steps. It then repeats only the windows that the
+// path crosses, noting four bits a cell, and walks back through those.
 //
 // Ties: the end cell with the lowest target position, then the lowest query position. Walking
 // back, a pair of residues is preferred to a gap in the query, and that to a gap in the target; a
 // gap is ended as soon as it can be; a local alignment stops at the first zero.
 //
-// Limit: scores within ±2^30. Defines: ROWS (4 or 8), MODE and DETAIL (model.py).
+// Limit: scores within ±2^30. Defines: MODE, and ENTRY, the type of a score.
 
 #include "model.cuh"
+#include "queues.cuh"
 
-enum Mode { LOCAL, GLOBAL, SEMI_GLOBAL };
 enum Detail { SCORE, ENDS, COUNTS, PATH };
-enum Step { PAIRED, QUERY_ONLY, TARGET_ONLY, STOP };  // also the low two bits of a cell's note
-constexpr unsigned E_EXTENDS = 4, F_EXTENDS = 8;
+enum Step { PAIRED, QUERY_ONLY, TARGET_ONLY };
 
-constexpr int STRIPE = WARP * ROWS;
+// A cell's note: which terms fall short of H, and whether the gaps that leave it go on from it.
+constexpr unsigned NOT_PAIRED = 8, NOT_E = 4, E_EXTENDS = 2, F_EXTENDS = 1;
+constexpr int NOTES_PER_WORD = 8;
+
+using Entry = ENTRY;
+constexpr int ROWS = 16 / sizeof(Entry);  // a lane's scores for one code are one 128-bit load
+constexpr int UNROLL = 4;                 // also how many steps ahead codes and borders are loaded
 constexpr int IMPOSSIBLE = -(3 << 29);
-constexpr bool TRACES = DETAIL >= COUNTS;
-constexpr int FIELDS = TRACES ? 10 : DETAIL == ENDS ? 3 : 1;
 
-struct __align__(2 * ROWS) LaneScores {
-    short of[ROWS];
+using Profile = uint4[PADDING][WARP];
+
+// A run of `order`, whose pairs each take `lanes` lanes and `words` words of scratch.
+struct Queue {
+    long long first, count, lanes, window, words;
 };
 
 // H(i, j), counting from 1.
@@ -41,202 +48,312 @@ struct Cell {
     }
 };
 
-template <typename Entry>
+// One pair, as one lane of its group sees it.
 struct Pair {
-    const Entry* table;
-    bool by_position;
-    const Code *query_codes, *target;
-    int query_start, m, n, open, extend;
+    Table<Entry> table;
+    Span query;
+    const Code* target;
+    int m, n, first, extend;
+    int lanes, lane, window;
+    bool keeps_all;  // or else each border overwrites the last, and there are no checkpoints
+    int2* scratch;   // the notes of one window, and then each stripe's border and checkpoints
 
-    __device__ const Entry* scores_of(int row) const {
-        return score_row(table, by_position, query_codes, query_start + row);
+    // Semi-global queries are padded in front, where end gaps are free, to end a lane's rows.
+    __device__ int padding() const { return MODE == SEMI_GLOBAL ? -m & (ROWS - 1) : 0; }
+    __device__ int stripe_of(int i) const { return (i - 1 + padding()) / (lanes * ROWS); }
+    __device__ int lane_of(int i) const { return (i - 1 + padding()) / ROWS & (lanes - 1); }
+    __device__ int row_of(int i) const { return (i - 1 + padding()) % ROWS; }
+    __device__ int rows_above(int stripe) const {
+        return (stripe * lanes + lane) * ROWS - padding();
     }
 
     // H along the top and left edges.
     __device__ int edge(int distance) const {
-        return MODE == GLOBAL && distance > 0 ? -open - distance * extend : 0;
+        return MODE == GLOBAL && distance > 0 ? -first - (distance - 1) * extend : 0;
+    }
+
+    __device__ int2* notes(int step, int of_lane) const {
+        return scratch + (step & (window - 1)) * lanes + of_lane;
+    }
+
+    __device__ int2* border(int stripe) const {
+        const long long words = n + (long long)(n + lanes) / window * (ROWS + 1) * lanes;
+        return keeps_all ? scratch + window * lanes + stripe * words : scratch;
+    }
+
+    __device__ int2* checkpoint(int stripe, int step) const {
+        return border(stripe) + n + (step / window - 1) * (ROWS + 1) * lanes + lane;
     }
 };
 
-// Sweeps the first `columns` columns of a stripe. `above` is the previous stripe's (H, F).
-// Without NOTES, returns this lane's best end cell, and writes the stripe's last row to `below`.
-template <bool NOTES, typename Entry>
-__device__ Cell sweep(const Pair<Entry>& pair, int stripe, int columns, const int2* above,
-                      int2* below, unsigned* notes, LaneScores (*profile)[WARP]) {
-    const int lane = threadIdx.x, top = stripe * STRIPE + lane * ROWS;
-    const int extend = pair.extend, first = pair.open + extend;
-    const bool more_stripes = (stripe + 1) * STRIPE < pair.m;
-    int H[ROWS], E[ROWS];
-#pragma unroll
+__device__ void build_profile(Profile profile, const Pair& pair, int stripe) {
+#pragma unroll 2
     for (int row = 0; row < ROWS; ++row) {
-        H[row] = pair.edge(top + row + 1), E[row] = IMPOSSIBLE;
-        const Entry* scores = top + row < pair.m ? pair.scores_of(top + row) : nullptr;
+        const ScoreRow<Entry> scores = pair.table.row(pair.query, pair.rows_above(stripe) + row);
+#pragma unroll
         for (int code = 0; code < PADDING; ++code)
-            profile[code][lane].of[row] = scores ? scores[code] : 0;
+            ((Entry*)&profile[code][threadIdx.x])[row] = scores.of[code];
     }
-    auto border = [&](int j) {
-        return stripe ? above[j] : make_int2(pair.edge(j + 1), IMPOSSIBLE);
-    };
+}
 
-    Cell best = {MODE == LOCAL ? 0 : IMPOSSIBLE, 0, 0};
-    int diagonal = pair.edge(top), F = IMPOSSIBLE, code = pair.target[0];
-    int2 incoming = lane == 0 ? border(0) : make_int2(0, 0);
-    const int steps = columns + min(WARP - 1, (pair.m - 1 - stripe * STRIPE) / ROWS);
+// A dot product picks the row's score out and adds it, and not on the pipe that the maxima use.
+__device__ __forceinline__ int add_score(int h, uint4 scores, int row) {
+    constexpr int PER_WORD = ROWS / 4;
+    const unsigned words[] = {scores.x, scores.y, scores.z, scores.w};
+    const int word = words[row / PER_WORD], picker = 1 << row % PER_WORD * 8;
+    return sizeof(Entry) == 1 ? __dp4a(word, picker, h) : __dp2a_lo(word, picker, h);
+}
 
-    for (int step = 0; step < steps; ++step) {
-        int up = __shfl_up_sync(ALL_LANES, H[ROWS - 1], 1);
-        F = __shfl_up_sync(ALL_LANES, F, 1);
-        if (lane == 0) up = incoming.x, F = incoming.y;
-        const int j = step - lane;
-        if (j < 0 || j >= columns || top >= pair.m) continue;
+// A lane's rows: H in the column that it did last, E in the next, and F in the row below.
+struct Column {
+    int H[ROWS], E[ROWS], F, corner;
 
-        const LaneScores scores = profile[code][lane];
-        if (j + 1 < columns) {
-            code = pair.target[j + 1];
-            if (lane == 0) incoming = border(j + 1);
-        }
-        int corner = diagonal, highest = IMPOSSIBLE;
-        diagonal = up;
-        unsigned note = 0;
+    __device__ __forceinline__ void start(const Pair& pair, int stripe) {
+        const int top = pair.rows_above(stripe);
+#pragma unroll
+        for (int row = 0; row < ROWS; ++row)
+            H[row] = pair.edge(top + row + 1), E[row] = H[row] - pair.first;
+        F = 0, corner = pair.edge(top);
+    }
+
+    __device__ __forceinline__ void save(int2* words, int stride) const {
+#pragma unroll
+        for (int row = 0; row < ROWS; ++row) words[row * stride] = make_int2(H[row], E[row]);
+        words[ROWS * stride] = make_int2(F, corner);
+    }
+
+    __device__ __forceinline__ void restore(const int2* words, int stride) {
 #pragma unroll
         for (int row = 0; row < ROWS; ++row) {
-            const int paired = corner + scores.of[row];
-            const int opened_E = H[row] - first, opened_F = up - first;
-            E[row] = max(E[row] - extend, opened_E);
-            F = max(F - extend, opened_F);
-            corner = H[row];
-            up = max(max(paired, E[row]), F);
-            if (MODE == LOCAL) up = max(up, 0);
-            H[row] = up;
-            highest = max(highest, up);
-            if (NOTES) {
-                unsigned bits = up == paired ? PAIRED : up == E[row] ? TARGET_ONLY : QUERY_ONLY;
-                if (MODE == LOCAL && up == 0) bits = STOP;
-                bits |= (E[row] > opened_E ? E_EXTENDS : 0) | (F > opened_F ? F_EXTENDS : 0);
-                note |= bits << 4 * row;
-            }
+            const int2 word = words[row * stride];
+            H[row] = word.x, E[row] = word.y;
         }
-        if (NOTES) {
-            notes[(long long)step * WARP + lane] = note;
-            continue;
-        }
-        if (lane == WARP - 1 && more_stripes) below[j] = make_int2(up, F);
+        F = words[ROWS * stride].x, corner = words[ROWS * stride].y;
+    }
 
-        // Rows past the query's end score 0, so in local mode they tie at best, and lose the tie.
-        const bool last_column = j + 1 == pair.n;
-        if (MODE == LOCAL && DETAIL == SCORE) {
-            best.score = max(best.score, highest);
-        } else if (highest > best.score && (MODE != GLOBAL || last_column)) {
+    // Does the next column, given (H, F) from the row above, and returns its notes.
+    __device__ __forceinline__ int2 advance(const Pair& pair, int2 above, uint4 scores) {
+        unsigned notes[2] = {};
+        int paired[ROWS];
 #pragma unroll
-            for (int row = 0; row < ROWS; ++row) {
-                const int i = top + row + 1;
-                const bool may_end = MODE == LOCAL || i == pair.m ||
-                                     (MODE == SEMI_GLOBAL && last_column && i < pair.m);
-                if (may_end && H[row] > best.score) best = {H[row], i, j + 1};
-            }
+        for (int row = 0; row < ROWS; ++row)
+            paired[row] = add_score(row ? H[row - 1] : corner, scores, row);
+        corner = above.x, F = above.y;
+#pragma unroll
+        for (int row = 0; row < ROWS; ++row) {
+            unsigned& word = notes[row / NOTES_PER_WORD];
+            auto note_less = [&](int a, int b) { word = __funnelshift_l(a - b, word, 1); };
+            H[row] = MODE == LOCAL ? __vimax3_s32_relu(paired[row], E[row], F)
+                                   : __vimax3_s32(paired[row], E[row], F);
+            note_less(paired[row], H[row]), note_less(E[row], H[row]);
+            const int opened = H[row] - pair.first;
+            E[row] = __viaddmax_s32(E[row], -pair.extend, opened);
+            F = __viaddmax_s32(F, -pair.extend, opened);
+            note_less(opened, E[row]), note_less(opened, F);
+        }
+        return make_int2(notes[0], notes[1]);
+    }
+
+    __device__ __forceinline__ int highest() const {
+        int found = max(H[0], H[1]);
+#pragma unroll
+        for (int row = 2; row < ROWS; row += 2) found = __vimax3_s32(found, H[row], H[row + 1]);
+        return found;
+    }
+
+    __device__ __forceinline__ int first_row_with(int score) const {
+        int found = 0;
+#pragma unroll
+        for (int row = ROWS - 1; row >= 0; --row) found = H[row] == score ? row : found;
+        return found;
+    }
+};
+
+// Takes a stripe's steps from `from` up to `to`, and calls `after(step, j, notes)` when this lane
+// has done column j, counting from 0. All lanes of the warp call it, each group with its own steps.
+template <typename After>
+__device__ __forceinline__ void sweep(const Pair& pair, Profile profile, int stripe, int from,
+                                      int to, Column& column, After after) {
+    const unsigned columns = from < to ? max(0, min(pair.n, to - pair.lane)) : 0;
+    const unsigned border_columns = stripe > 0 && pair.lane == 0 ? columns : 0;
+    const int2* border = pair.border(stripe - 1);
+    int codes[UNROLL] = {};
+    int2 borders[UNROLL];
+    auto fetch = [&](int slot, int j) {
+        if ((unsigned)j < columns) codes[slot] = pair.target[j];
+        const int edge = pair.edge(j + 1);
+        if (MODE == GLOBAL) borders[slot] = make_int2(edge, edge - pair.first);
+        if ((unsigned)j < border_columns) borders[slot] = border[j];
+    };
+    int j = from - pair.lane;
+#pragma unroll
+    for (int slot = 0; slot < UNROLL; ++slot) {
+        borders[slot] = make_int2(0, -pair.first);
+        fetch(slot, j + slot);
+    }
+
+    for (int left = warp_max(to - from, pair.lanes); left > 0; left -= UNROLL) {
+#pragma unroll
+        for (int slot = 0; slot < UNROLL; ++slot, ++j) {
+            const uint4 scores = profile[codes[slot]][threadIdx.x];
+            int2 above = make_int2(__shfl_up_sync(ALL_LANES, column.H[ROWS - 1], 1),
+                                   __shfl_up_sync(ALL_LANES, column.F, 1));
+            if (pair.lane == 0) above = borders[slot];
+            fetch(slot, j + UNROLL);
+            if ((unsigned)j < columns) after(j + pair.lane, j, column.advance(pair, above, scores));
         }
     }
     __syncwarp();
-    return best;
 }
 
-// A traceback in progress. It writes its steps backwards from `path_end`.
+// The end cell. In local mode, its `i` is only the first row of the lane that holds it.
+__device__ Cell find_end(const Pair& pair, Profile profile) {
+    const int m = pair.m, n = pair.n, stripes = m && n ? pair.stripe_of(m) + 1 : 0;
+    Cell end = {MODE == LOCAL ? 0 : IMPOSSIBLE, 0, 0};
+    if (stripes == 0) end = MODE == GLOBAL ? Cell{pair.edge(m + n), m, n} : Cell{0, 0, 0};
+
+    for (int stripe = 0, most = warp_max(stripes, pair.lanes); stripe < most; ++stripe) {
+        const bool last = stripe + 1 == stripes;
+        const int steps = stripe < stripes ? n + (last ? pair.lane_of(m) : pair.lanes - 1) : 0;
+        const int top = pair.rows_above(stripe);
+        const bool hands_down = !last && pair.lane == pair.lanes - 1;
+        int2* below = pair.border(stripe);
+        build_profile(profile, pair, stripe);
+        Column column;
+        column.start(pair, stripe);
+
+        // Rows past the query's end score 0, so in local mode they tie at best, and lose the tie.
+        Cell best = {MODE == LOCAL ? 0 : IMPOSSIBLE, MODE == LOCAL ? top + 1 : m, 0};
+        for (int from = 0; __any_sync(ALL_LANES, from < steps); from += pair.window) {
+            if (pair.keeps_all && from > 0 && from < steps)
+                column.save(pair.checkpoint(stripe, from), pair.lanes);
+            const int to = min(from + pair.window, steps);
+            sweep(pair, profile, stripe, from, to, column, [&](int, int j, int2) {
+                if (hands_down) below[j] = make_int2(column.H[ROWS - 1], column.F);
+                const int score = MODE == LOCAL ? column.highest() : column.H[ROWS - 1];
+                if (MODE != GLOBAL && score > best.score) best.score = score, best.j = j + 1;
+            });
+        }
+        if (steps == 0 || top >= m) continue;
+        if (MODE == LOCAL || (MODE == SEMI_GLOBAL && top + ROWS == m)) end.keep_better(best);
+#pragma unroll
+        for (int row = 0; row < ROWS; ++row) {
+            const int i = top + row + 1;
+            if (MODE == GLOBAL ? i == m : MODE == SEMI_GLOBAL && i > 0)
+                end.keep_better({column.H[row], i, n});
+        }
+    }
+    for (int other = 1; other < pair.lanes; other *= 2)
+        end.keep_better({__shfl_xor_sync(ALL_LANES, end.score, other),
+                         __shfl_xor_sync(ALL_LANES, end.i, other),
+                         __shfl_xor_sync(ALL_LANES, end.j, other)});
+    return end;
+}
+
+// A traceback in progress, the same in every lane of a group. It writes its steps backwards from
+// `path_end`, unless that is null.
 struct Walk {
     int i, j;
+    int score;  // of the alignment up to here, in local mode
     Code* path_end;
     int length = 0, identities = 0, positives = 0, gap_openings = 0, gaps = 0;
     int last = PAIRED;
-    bool in_gap = false, stopped = false;
+
+    __device__ bool goes_on() const { return i > 0 && j > 0 && (MODE != LOCAL || score > 0); }
 
     __device__ void take(int step) {
         ++length;
-        if (DETAIL == PATH) path_end[-length] = step;
+        if (path_end) path_end[-length] = step;
         if (step != PAIRED) ++gaps, gap_openings += step != last;
         i -= step != TARGET_ONLY, j -= step != QUERY_ONLY;
         last = step;
     }
 
-    template <typename Entry>
-    __device__ void cross(const Pair<Entry>& pair, int stripe, const unsigned* notes) {
-        while (i > stripe * STRIPE && j > 0) {
-            const int lane = (i - 1) % STRIPE / ROWS;
-            const unsigned note =
-                notes[(long long)(j - 1 + lane) * WARP + lane] >> (i - 1) % ROWS * 4;
-            const int step = in_gap ? last : note & 3;
-            if (step == STOP) {
-                stopped = true;
-                return;
+    // Walks until it leaves the window of `stripe` that starts at step `from`.
+    __device__ void cross(const Pair& pair, Profile profile, int stripe, int from) {
+        const int rows_before = stripe * pair.lanes * ROWS - pair.padding();
+        while (goes_on() && i > rows_before && j - 1 + pair.lane_of(i) >= from) {
+            const int lane = pair.lane_of(i), row = pair.row_of(i), code = pair.target[j - 1];
+            const bool same = pair.table.query_codes[pair.query.start + i - 1] == code;
+            const unsigned word = ((unsigned*)pair.notes(j - 1 + lane, lane))[row / NOTES_PER_WORD];
+            const unsigned note = word >> 4 * (NOTES_PER_WORD - 1 - row % NOTES_PER_WORD);
+            int step = !(note & NOT_PAIRED) ? PAIRED : !(note & NOT_E) ? TARGET_ONLY : QUERY_ONLY;
+            if (last != PAIRED) {
+                const bool extends = note & (last == TARGET_ONLY ? E_EXTENDS : F_EXTENDS);
+                score += extends ? pair.extend : pair.first;
+                if (extends) step = last;
             }
             if (step == PAIRED) {
-                const int code = pair.target[j - 1];
-                identities += pair.query_codes[pair.query_start + i - 1] == code;
-                positives += pair.scores_of(i - 1)[code] > 0;
+                const int gain = ((Entry*)&profile[code][threadIdx.x - pair.lane + lane])[row];
+                identities += same, positives += gain > 0, score -= gain;
             }
-            in_gap = step != PAIRED && (note & (step == TARGET_ONLY ? E_EXTENDS : F_EXTENDS));
             take(step);
         }
     }
 };
 
-template <typename Entry>
-__device__ void align_pair(const Pair<Entry>& pair, char* scratch, int* fields, Code* path_end,
-                           LaneScores (*profile)[WARP]) {
-    unsigned* notes = (unsigned*)scratch;
-    int2* borders = (int2*)(notes + (TRACES ? (long long)(pair.n + WARP) * WARP : 0));
-    auto border = [&](int stripe) { return borders + (TRACES ? (long long)stripe * pair.n : 0); };
-
-    Cell end = {MODE == LOCAL ? 0 : IMPOSSIBLE, 0, 0};
-    if (pair.m == 0 || pair.n == 0) {
-        end = MODE == GLOBAL ? Cell{pair.edge(pair.m + pair.n), pair.m, pair.n} : Cell{0, 0, 0};
-    } else {
-        for (int stripe = 0; stripe * STRIPE < pair.m; ++stripe)
-            end.keep_better(sweep<false>(pair, stripe, pair.n, border(stripe - 1), border(stripe),
-                                         notes, profile));
-        for (int other = 1; other < WARP; other *= 2)
-            end.keep_better({__shfl_xor_sync(ALL_LANES, end.score, other),
-                             __shfl_xor_sync(ALL_LANES, end.i, other),
-                             __shfl_xor_sync(ALL_LANES, end.j, other)});
-    }
-
-    Walk walk = {end.i, end.j, path_end};
-    while (TRACES) {
-        const int i = __shfl_sync(ALL_LANES, walk.stopped ? 0 : walk.i, 0);
-        const int j = __shfl_sync(ALL_LANES, walk.j, 0);
-        if (i == 0 || j == 0) break;
-        const int stripe = (i - 1) / STRIPE;
-        sweep<true>(pair, stripe, j, border(stripe - 1), nullptr, notes, profile);
-        if (threadIdx.x == 0) walk.cross(pair, stripe, notes);
+// Makes `end` exact, and walks back from it if `detail` asks for that.
+__device__ Walk trace(const Pair& pair, Profile profile, int detail, Cell& end, Code* path_end) {
+    Walk walk = {end.i, end.j, end.score, pair.lane == 0 ? path_end : nullptr};
+    bool seeks_row = MODE == LOCAL && detail >= ENDS;
+    for (int loaded = -1; seeks_row || detail >= COUNTS; seeks_row = false) {
+        const bool goes_on = walk.goes_on();
+        if (!__any_sync(ALL_LANES, goes_on)) break;
+        const int stripe = goes_on ? pair.stripe_of(walk.i) : 0, lane = pair.lane_of(walk.i);
+        const int to = goes_on ? walk.j + lane : 0, from = max(to - 1, 0) & -pair.window;
+        if (goes_on && stripe != loaded) build_profile(profile, pair, loaded = stripe);
+        Column column;
+        if (from > 0) column.restore(pair.checkpoint(stripe, from), pair.lanes);
+        else column.start(pair, stripe);
+        sweep(pair, profile, stripe, from, to, column,
+              [&](int step, int, int2 notes) { *pair.notes(step, pair.lane) = notes; });
+        if (seeks_row) {
+            const int own = column.first_row_with(end.score);
+            const int row = __shfl_sync(ALL_LANES, own, lane, pair.lanes);
+            if (goes_on) end.i = walk.i += row;
+        }
+        if (detail >= COUNTS) walk.cross(pair, profile, stripe, from);
         __syncwarp();
     }
-    if (threadIdx.x != 0) return;
-    while (TRACES && MODE == GLOBAL && walk.i + walk.j > 0)
+    while (MODE == GLOBAL && detail >= COUNTS && walk.i + walk.j > 0)
         walk.take(walk.i > 0 ? QUERY_ONLY : TARGET_ONLY);
-
-    const int found[] = {end.score, end.i, end.j, walk.i, walk.j, walk.length,
-                         walk.identities, walk.positives, walk.gap_openings, walk.gaps};
-#pragma unroll
-    for (int field = 0; field < FIELDS; ++field) fields[field] = found[field];
+    return walk;
 }
 
-// Pair p is (query_of[p], target_of[p]); if `query_of` is null, it is cell p of the grid of every
-// query against the `grid_width` targets of `target_of`. Each block has `scratch_bytes` of its own.
-template <typename Entry>
-__global__ void __launch_bounds__(WARP)
-    align(const Entry* table, int by_position, const Code* query_codes, const Span* queries,
-          const Code* target_codes, const Span* targets, int open, int extend, const int* query_of,
-          const int* target_of, int grid_width, int count, int* taken, char* scratch,
-          long long scratch_bytes, int* fields, Code* paths, const long long* path_ends) {
-    __shared__ LaneScores profile[PADDING][WARP];
-    while (true) {
-        int p = 0;
-        if (threadIdx.x == 0) p = atomicAdd(taken, 1);
-        p = __shfl_sync(ALL_LANES, p, 0);
-        if (p >= count) return;
-        const Span query = queries[query_of ? query_of[p] : p / grid_width];
-        const Span target = targets[target_of[query_of ? p : p % grid_width]];
-        const Pair<Entry> pair{table, by_position != 0, query_codes, target_codes + target.start,
-                               query.start, query.length, target.length, open, extend};
-        align_pair(pair, scratch + blockIdx.x * scratch_bytes, fields + (long long)p * FIELDS,
-                   DETAIL == PATH ? paths + path_ends[p] : nullptr, profile);
+// Pair p is (query_of[p], target_of[p]). `fields` has `field_count` rows of `pairs` columns.
+__global__ void __launch_bounds__(WARP, 16)
+    align(const Entry* entries, int by_position, const Code* query_codes, const Span* queries,
+          const Code* target_codes, const Span* targets, int open, int extend, int detail,
+          const int* query_of, const int* target_of, int* fields, int field_count, int pairs,
+          Code* paths, const long long* path_ends, const int* order, const Queue* queues,
+          int queue_count, const Post* posts, int* taken, char* scratch) {
+    __shared__ Profile profile;
+    const Post post = posts[blockIdx.x];
+    for (int waiting = post.first_queue; waiting < queue_count;) {
+        const Queue queue = queues[waiting];
+        const int lanes = queue.lanes, group = threadIdx.x / lanes;
+        const int first = take_ticket(taken + waiting) * (WARP / lanes);
+        if (first >= queue.count) {
+            ++waiting;
+            continue;
+        }
+        const int p = first + group < queue.count ? order[queue.first + first + group] : -1;
+        const Span query = p < 0 ? Span{} : queries[query_of[p]];
+        const Span target = p < 0 ? Span{} : targets[target_of[p]];
+        const Pair pair = {{entries, by_position != 0, query_codes}, query,
+                           target_codes + target.start, query.length, target.length,
+                           open + extend, extend,
+                           lanes, (int)threadIdx.x % lanes, (int)queue.window, detail > SCORE,
+                           (int2*)(scratch + post.scratch_offset) + group * queue.words};
+
+        Cell end = find_end(pair, profile);
+        const Walk walk = trace(pair, profile, detail, end,
+                                detail == PATH && p >= 0 ? paths + path_ends[p] : nullptr);
+        const int found[] = {end.score, end.i, end.j, walk.i, walk.j, walk.length,
+                             walk.identities, walk.positives, walk.gap_openings, walk.gaps};
+#pragma unroll
+        for (int field = 0; field < sizeof(found) / sizeof(int); ++field)
+            if (field < field_count && p >= 0 && pair.lane == 0)
+                fields[(long long)field * pairs + p] = found[field];
     }
 }

@@ -2,6 +2,8 @@
 
 import numpy as np
 
+from pairmill.kernels.protein.model import LETTERS
+from pairmill.kernels.ragged import Ragged, offsets_of
 from pairmill.workflows.protein.synthetic import random_proteins, relative_of
 
 
@@ -14,6 +16,12 @@ def family(lengths, seed=0):
 
 def strangers(lengths, seed=0):
     return random_proteins(np.array(lengths), np.random.default_rng(seed))
+
+
+def encoded(sequences):
+    """As the kernels take them."""
+    codes = np.array([LETTERS.index(letter) for letter in "".join(sequences)], np.uint8)
+    return Ragged(codes, offsets_of(np.array([len(sequence) for sequence in sequences])))
 
 
 def write_fasta(path, sequences, prefix="p"):

@@ -6,9 +6,12 @@ import pytest
 from pairmill import protein
 from pairmill.kernels.cuda import Kernel
 from pairmill.kernels.protein.layout import Shape
+from pairmill.kernels.protein.model import Queries, Scoring
 from pairmill.pipeline.execute.cache import forget
+from pairmill.workflows.protein.matrices import load_matrix
+from pairmill.workflows.protein.profiles import profile_table
 from tests.protein.oracle import parasail_matrix
-from tests.protein.sequences import family, strangers
+from tests.protein.sequences import encoded, family, strangers
 
 pytestmark = [pytest.mark.gpu, pytest.mark.filterwarnings("ignore::pairmill.InputWarning")]
 
@@ -75,3 +78,47 @@ def test_a_database_larger_than_the_budget_streams_within_it(monkeypatch):
     hits = protein.search(queries, targets, device="gpu", memory=budget)
     assert 0 < max(used) - before <= budget
     assert hits.equals(protein.search(queries, targets, device="cpu"))
+
+
+def listed_scores(queries, targets, pairs, scratch_bytes=2**28, profile=None):
+    import cupy
+
+    from pairmill.kernels.protein import gpu, gpu_list
+
+    sides = gpu.load_queries(Queries(encoded(queries), profile)), gpu.load_targets(encoded(targets))
+    lists = [cupy.asarray(np.array(side, np.int32)) for side in pairs]
+    scoring = Scoring(load_matrix("BLOSUM62"), 11, 1)
+    return gpu_list.list_scores(*sides, *lists, scoring, scratch_bytes).get()
+
+
+@pytest.mark.parametrize("scratch_bytes", [2**28, 2**15])
+def test_a_list_of_pairs(scratch_bytes):
+    rng = np.random.default_rng(0)
+    near_limit = ["W" * 185 + tail for tail in ("W", "AH", "CA", "WW" * 100)]  # 2,046 and up
+    lengths = [0, 1, 63, 64, 65, 128, 129, 192, 193, 255, 256, 257, 512, 513, 1100]
+    queries = family(lengths) + near_limit
+    targets = family([*range(20), *rng.integers(20, 400, 20), 1500], seed=1) + near_limit
+    listed = rng.random((len(queries), len(targets))) < rng.random((len(queries), 1))
+    listed[-5:, -5:] = True
+    pairs, expected = np.nonzero(listed), protein.scores(queries, targets, device="cpu")[listed]
+    np.testing.assert_array_equal(listed_scores(queries, targets, pairs, scratch_bytes), expected)
+
+
+def test_lists_that_are_empty_or_longer_than_a_window():
+    rng = np.random.default_rng(0)
+    queries, targets = family([30, 270, 9]), family(rng.integers(0, 60, 50), seed=1)
+    pairs = np.repeat(range(3), [2100, 1, 1030]), rng.integers(0, 50, 3131)
+    expected = protein.scores(queries, targets, device="cpu")[pairs]
+    np.testing.assert_array_equal(listed_scores(queries, targets, pairs), expected)
+    assert len(listed_scores(queries, targets, ([], []))) == 0
+
+
+@pytest.mark.parametrize("spread", [6, 3000])
+def test_a_list_with_profiles(spread):
+    rng = np.random.default_rng(0)
+    queries, targets = strangers([7, 300, 90]), strangers([0, 3, 40, 41, 200], seed=1)
+    profiles = [rng.integers(-spread, spread // 2, (len(query), 24)) for query in queries]
+    expected = protein.scores(queries, targets, profiles=profiles, device="cpu").ravel()
+    table = profile_table(profiles, encoded(queries).lengths)
+    found = listed_scores(queries, targets, np.divmod(range(15), 5), profile=table)
+    np.testing.assert_array_equal(found, expected)

@@ -7,6 +7,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from pairmill import protein
+from pairmill.kernels import back_end
+from pairmill.kernels.protein.model import LENGTH_CLASSES, Mode, Queries, Scoring, Selection
+from pairmill.workflows.protein.matrices import load_matrix
 from tests.protein.oracle import (
     AMINO_ACIDS,
     MODES,
@@ -15,7 +18,7 @@ from tests.protein.oracle import (
     parasail_matrix,
     parasail_score,
 )
-from tests.protein.sequences import family, strangers
+from tests.protein.sequences import encoded, family, strangers
 
 pytestmark = pytest.mark.filterwarnings("ignore::pairmill.InputWarning")
 
@@ -156,3 +159,43 @@ def test_titin_against_itself_within_a_gigabyte(device, data):
     assert protein.scores(titin, titin, device=device).tolist() == [[178965]]
     hit = protein.search(titin, titin, columns="score,cigar,pident", device=device, memory="1GB")
     assert hit.to_numpy().tolist() == [[178965, "34350M", 100]]
+
+
+@pytest.mark.parametrize("mode", [Mode.LOCAL, Mode.SEMI_GLOBAL])
+@pytest.mark.parametrize(("top", "shift"), [(0, None), (2, None), (3, 5), (1, -7)])
+def test_one_rectangle_gives_the_candidates_of_both_sides(device, mode, top, shift):
+    rng, kernels = np.random.default_rng(0), back_end("protein", device)
+    sides = [
+        [*family(rng.integers(0, 140, count), seed), *["WWC"] * 20, "W" * 200]  # ties, an overflow
+        for seed, count in enumerate((20, 45))
+    ]
+    queries, targets = map(encoded, sides)
+    floors = [rng.integers(-5, 40, (len(side), LENGTH_CLASSES), np.int32) for side in sides]
+    shifts = (None, None) if shift is None else (shift, -shift)
+    selections = [Selection(top, low, low + 9, s) for low, s in zip(floors, shifts, strict=True)]
+    found = kernels.mirrored_candidates(
+        kernels.load_queries(Queries(queries)),
+        kernels.load_targets(targets),
+        Scoring(load_matrix("BLOSUM62"), 11, 1, mode),
+        *selections,
+        2**26,
+    )
+
+    name = "local" if mode == Mode.LOCAL else "semi-global"
+    scores = protein.scores(*sides, mode=name, device="cpu")
+    views = zip(found, selections, (scores, scores.T), sides[::-1], strict=True)
+    for hits, selection, matrix, partners in views:
+        np.testing.assert_array_equal(hits.score, matrix[hits.query, hits.target])
+        classes = [len(partner).bit_length() for partner in partners]
+        for owner, row in enumerate(matrix):
+            possible, needed, beaten_by = set(), set(), 0
+            for partner in np.argsort(-row, kind="stable"):
+                own = selection.self_shift is not None and partner == owner + selection.self_shift
+                if not own and row[partner] >= selection.possible[owner, classes[partner]]:
+                    possible.add(partner)
+                    if not top or beaten_by < top:
+                        needed.add(partner)
+                    beaten_by += row[partner] >= selection.certain[owner, classes[partner]]
+            listed = hits.target[hits.query == owner].tolist()
+            assert needed <= set(listed) <= possible
+            assert len(set(listed)) == len(listed) <= len(needed) + 4 * top
