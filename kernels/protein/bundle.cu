@@ -8,16 +8,6 @@
 constexpr int WINDOW = 1024;  // more make bundles more even, but ranking is quadratic
 constexpr int LIGHTEST_BITS = 8;  // bundles of under 2^8 steps share the last queue
 
-__device__ int first_from(const int* sorted, int count, int value) {
-    int low = 0, high = count;
-    while (low < high) {
-        const int middle = (low + high) / 2;
-        if (sorted[middle] < value) low = middle + 1;
-        else high = middle;
-    }
-    return low;
-}
-
 __global__ void __launch_bounds__(WINDOW)
     form_bundles(const Span* queries, const Span* targets, const int* query_of,
                  const int* target_of, int pairs, int* order, int* bundles, int capacity,

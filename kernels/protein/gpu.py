@@ -96,8 +96,11 @@ def _exact_scores(
 ) -> DeviceArray:
     """The matrix in stream order. Self hits may be left capped."""
     if scoring.mode != Mode.LOCAL:
-        return gpu_wide.grid_scores(queries, targets, scoring, scratch_bytes)
-    scores = gpu_packed.scan(queries, targets, scoring, scratch_bytes)
+        scores, too_long = gpu_packed.global_scores(queries, targets, scoring, scratch_bytes)
+        room = scratch_bytes - scores.nbytes
+        gpu_wide.rescore_columns(queries, targets, too_long, scoring, room, scores)
+        return scores
+    scores = gpu_packed.local_scores(queries, targets, scoring, scratch_bytes)
     floors = np.full((len(queries), LENGTH_CLASSES), FIRST_INEXACT, np.int32)
     query, column, _ = Matrix(scores, queries, targets).cells(floors, self_shift)
     if len(query):
@@ -110,9 +113,12 @@ _BYTE, _SHORT = np.dtype(np.int8), np.dtype(np.int16)
 COMPILE_CHECKS = [
     FILL_STREAM,
     COLLECT,
-    gpu_packed.scan_kernel(_BYTE, Shape(32, skewed=False), True, (11, 1)),
-    gpu_packed.scan_kernel(_SHORT, Shape(6, skewed=True), True, (11, 1)),
-    gpu_packed.scan_kernel(_BYTE, Shape(12, skewed=True, lanes=16), False, (11, 1)),
+    gpu_packed.scan_kernel(_BYTE, Shape(32, skewed=False), True, (11, 1), Mode.LOCAL),
+    gpu_packed.scan_kernel(_SHORT, Shape(6, skewed=True), True, (11, 1), Mode.LOCAL),
+    gpu_packed.scan_kernel(_BYTE, Shape(12, skewed=True, lanes=16), False, (11, 1), Mode.LOCAL),
+    gpu_packed.scan_kernel(_BYTE, Shape(32, skewed=False), True, (11, 1), Mode.GLOBAL),
+    gpu_packed.scan_kernel(_SHORT, Shape(5, skewed=False), False, (11, 1), Mode.SEMI_GLOBAL),
+    gpu_packed.TRUE_SCORES,
     gpu_packed.pairs_kernel(7, (11, 1)),
     gpu_list.FORM_BUNDLES,
     gpu_list.list_kernel(_BYTE, (11, 1)),

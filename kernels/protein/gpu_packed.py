@@ -1,4 +1,4 @@
-"""Launching the 16-bit kernels, `scan.cu` and `pairs.cu`. Their scores are local, and capped."""
+"""Launching the 16-bit kernels, `scan.cu`, `scan_global.cu` and `pairs.cu`."""
 
 import os
 from bisect import bisect_left
@@ -8,11 +8,16 @@ import numpy as np
 
 from pairmill.kernels.cuda import WARP, DeviceArray, Kernel, c_type, card_attribute, ceil_div
 from pairmill.kernels.protein.layout import Shape, choose_shape, lay_out
-from pairmill.kernels.protein.model import BORDER_BYTES, BOUNDARY, Scoring
+from pairmill.kernels.protein.model import BORDER_BYTES, BOUNDARY, Mode, Scoring
 from pairmill.kernels.protein.resident import ResidentQueries, ResidentTargets
 
 FIRST_INEXACT = 2047
-"""A packed score from here on has to be redone wider."""
+"""A packed local score from here on has to be redone wider."""
+
+LARGEST_CELL = 0x7BFF - 1  # of scan_global.cu, less the 1 that tells a cell from none
+
+TRUE_SCORES = Kernel("protein/true_scores.cu", "true_scores")
+THREADS = 256
 
 ARITHMETICS = ("dpx", "half_max", "saturating")
 """The variants of packed.cuh. `PAIRMILL_ARITHMETIC` runs an older card's on a newer one."""
@@ -43,42 +48,97 @@ def scan_threads(shape: Shape) -> int:
     return 256 if shape.skewed and shape.rows <= 12 else 512
 
 
-def scan_kernel(entry: np.dtype, shape: Shape, borders: bool, gaps: tuple[int, int]) -> Kernel:
-    switches = {"SKEWED": int(shape.skewed), "BORDERS": int(borders)}
+def scan_kernel(
+    entry: np.dtype, shape: Shape, borders: bool, gaps: tuple[int, int], mode: Mode
+) -> Kernel:
+    switches = {"SKEWED": int(shape.skewed), "BORDERS": int(borders), "MODE": int(mode)}
     defines = packed_defines(
         *gaps, ROWS=shape.rows, LANES=shape.lanes, THREADS=scan_threads(shape), **switches
     )
-    return Kernel("protein/scan.cu", f"scan<{c_type(entry)}>", defines)
+    file = "protein/scan.cu" if mode == Mode.LOCAL else "protein/scan_global.cu"
+    return Kernel(file, f"scan<{c_type(entry)}>", defines)
 
 
 def pairs_kernel(rows: int, gaps: tuple[int, int]) -> Kernel:
     return Kernel("protein/pairs.cu", "pair_scores", packed_defines(*gaps, ROWS=rows))
 
 
-def scan(
+def local_scores(
     queries: ResidentQueries, targets: ResidentTargets, scoring: Scoring, scratch_bytes: int
 ) -> DeviceArray:
-    """Every query against every target, with the columns in stream order."""
+    """Every query against every target, with the columns in stream order. Scores are capped."""
     scores = cupy.zeros((len(queries), len(targets)), np.int32)
-    if not queries.longest:
-        return scores
+    if queries.longest:
+        _scan(queries, targets, scoring, scratch_bytes - scores.nbytes, scores, 0)
+    return scores
+
+
+def global_scores(
+    queries: ResidentQueries, targets: ResidentTargets, scoring: Scoring, scratch_bytes: int
+) -> tuple[DeviceArray, int]:
+    """The same for the other modes, and how many of its first columns are still to be filled in.
+
+    Those are the targets so long that a cell might not fit in 16 bits.
+    """
+    scores = cupy.zeros((len(queries), len(targets)), np.int32)
+    reach, zero = _global_range(queries, scoring)
+    too_long = 0 if reach == queries.longest else np.count_nonzero(targets.lengths > reach)
+    if too_long < len(targets):
+        start = int(targets.starts[too_long : too_long + 1].get()[0])
+        room = scratch_bytes - scores.nbytes
+        _scan(queries, targets, scoring, room, scores, start, np.int32(zero))
+        TRUE_SCORES.launch(
+            ceil_div(scores.size, THREADS),
+            THREADS,
+            *(queries.spans, targets.starts, *map(np.int32, scores.shape)),
+            *(*map(np.int32, (scoring.mode, zero, scoring.gap_extend)), scores),
+        )
+    return scores, int(too_long)
+
+
+def _global_range(queries: ResidentQueries, scoring: Scoring) -> tuple[int, int]:
+    """How long the shorter of a pair may be in scan_global.cu (-1: not at all), and its `zero`."""
+    lowest, highest = queries.score_range(scoring)
+    first, extend = scoring.gap_open + scoring.gap_extend, scoring.gap_extend
+    # No cell is worse than two gaps; a third gap or a mismatch is then taken from it.
+    margin = 3 * first - lowest
+    # For each residue of the shorter sequence, the cells may rise this much, and fall this much.
+    rise, fall = (highest + 2 * extend, 0) if scoring.mode == Mode.GLOBAL else (highest, extend)
+    if first >= FIRST_INEXACT or margin > LARGEST_CELL:
+        return -1, 0
+    reach = min(queries.longest, (LARGEST_CELL - margin) // max(rise + fall, 1))
+    return reach, margin + reach * fall + 1
+
+
+def _scan(
+    queries: ResidentQueries,
+    targets: ResidentTargets,
+    scoring: Scoring,
+    scratch_bytes: int,
+    scores: DeviceArray,
+    start: int,
+    *more_arguments: np.int32,
+) -> None:
+    """Run the mode's scan over the stream from position `start`."""
+    local = scoring.mode == Mode.LOCAL
+    edge_rows = 0 if local else 1
     most_rows = card_attribute("MaxSharedMemoryPerBlockOptin") // QUAD_BYTES * 4
-    shape = choose_shape(queries.lengths, most_rows)
+    shape = choose_shape(queries.lengths + edge_rows, most_rows, local)
     stream_length, threads = targets.codes.size, scan_threads(shape)
     card_warps = card_attribute("MultiProcessorCount") * WARPS_PER_MULTIPROCESSOR
-    affordable = max(1, (scratch_bytes - scores.nbytes) // (BORDER_BYTES * stream_length))
+    affordable = max(1, scratch_bytes // (BORDER_BYTES * stream_length))
     wanted = ceil_div(LAUNCH_TO_LONGEST * (targets.longest + 1) * card_warps, stream_length)
-    layout = lay_out(queries.offsets, shape, min(wanted, affordable))
+    layout = lay_out(queries.lengths, edge_rows, shape, min(wanted, affordable))
 
     has_borders = layout.stripes[0] > 1
     table = queries.table_arguments(scoring)
     gaps = (scoring.gap_open, scoring.gap_extend)
-    kernel = scan_kernel(table[0].dtype, shape, has_borders, gaps)
+    kernel = scan_kernel(table[0].dtype, shape, has_borders, gaps, scoring.mode)
     shared_bytes = ceil_div(shape.rows, 4) * QUAD_BYTES
     resident = kernel.resident_blocks(threads, shared_bytes)
     useful_blocks = ceil_div(stream_length, CODES_PER_BLOCK)
     slots = cupy.asarray(layout.slots)
-    claimed = cupy.zeros(slots.shape[:2], np.int32)
+    claimed = cupy.asarray(np.full(slots.shape[:2], start, np.int32))
 
     together = affordable if has_borders else len(layout.stripes)
     for first in range(0, len(layout.stripes), together):
@@ -90,14 +150,13 @@ def scan(
             kernel.launch(
                 (bands, min(2 * share, resident, useful_blocks)),
                 threads,
-                *(slots[stripe, first:], *table),
+                *(slots[stripe, first:], *table, queries.spans),
                 *(targets.codes, targets.starts, np.int32(len(targets))),
                 *(np.int32(min(share, useful_blocks) * threads // WARP), claimed[stripe, first:]),
-                *(borders, np.int64(stream_length), scores),
+                *(borders, np.int64(stream_length), scores, *more_arguments),
                 shared_bytes=shared_bytes,
             )
         del borders  # before the next are allocated
-    return scores
 
 
 def pair_scores(queries: ResidentQueries, targets: ResidentTargets, scoring: Scoring) -> np.ndarray:

@@ -75,17 +75,20 @@ def rescore(
     scores.put(cupy.asarray(cells[0] * len(targets) + cells[1]), cupy.asarray(exact.ravel()))
 
 
-def grid_scores(
-    queries: ResidentQueries, targets: ResidentTargets, scoring: Scoring, scratch_bytes: int
-) -> DeviceArray:
-    """Every query against every target, with the columns in stream order."""
-    scores = cupy.empty((len(queries), len(targets)), np.int32)
-    room = scratch_bytes - scores.nbytes
-    at_once = max(1, min(PAIRS_AT_ONCE, room // (4 * BYTES_PER_PAIR)))
-    for first in range(0, scores.size, at_once):
-        cells = np.divmod(np.arange(first, min(first + at_once, scores.size)), len(targets))
-        rescore(queries, targets, cells, scoring, room, scores)
-    return scores
+def rescore_columns(
+    queries: ResidentQueries,
+    targets: ResidentTargets,
+    columns: int,
+    scoring: Scoring,
+    scratch_bytes: int,
+    scores: DeviceArray,
+) -> None:
+    """The same for all the cells of the first `columns`."""
+    count = len(queries) * columns
+    at_once = max(1, min(PAIRS_AT_ONCE, scratch_bytes // (4 * BYTES_PER_PAIR)))
+    for first in range(0, count, at_once):
+        cells = np.divmod(np.arange(first, min(first + at_once, count)), columns)
+        rescore(queries, targets, cells, scoring, scratch_bytes, scores)
 
 
 def launch(

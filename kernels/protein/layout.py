@@ -1,4 +1,4 @@
-"""Packing queries into the registers of `scan.cu` with little padding.
+"""Packing queries into the registers of the scans with little padding.
 
 A *slot* is one half of one lane: `rows` consecutive residues of one query. Queries lie end to end
 on *tapes* of slots. A *stripe* is the 64 slots that a warp holds: 32 from each of two tapes, or 64
@@ -20,6 +20,7 @@ MOST_ROWS = 32  # H and E then take half of a thread's 128 registers
 MOST_SKEWED_ROWS = 20  # a skewed lane also keeps the previous column's scores
 STEP_OVERHEAD = 4.0  # a step's shuffles, loads and branch, in rows' worth of time
 SKEW_SLOWDOWN = 1.17
+UNUSED_TOP = -2 * MOST_ROWS  # such a slot is all padding
 GROUP_SIZES = np.array([8, 16, WARP])
 
 
@@ -41,13 +42,13 @@ class Shape:
 
 @dataclass(frozen=True)
 class Layout:
-    """`slots[stripe, band]` holds 64 of scan.cu's `Slot`. Bands with more stripes come first."""
+    """`slots[stripe, band]` holds 64 of tapes.cuh's `Slot`. Bands with more stripes come first."""
 
     slots: np.ndarray
     stripes: list[int]
 
 
-def choose_shape(lengths: np.ndarray, most_rows: int) -> Shape:
+def choose_shape(lengths: np.ndarray, most_rows: int, may_skew: bool) -> Shape:
     """The shape whose stripes should take the least time."""
     rows = np.arange(FEWEST_ROWS, min(most_rows, MOST_ROWS) + 1)
     slots = -(-lengths // rows[:, None])
@@ -57,15 +58,17 @@ def choose_shape(lengths: np.ndarray, most_rows: int) -> Shape:
     lanes = GROUP_SIZES[np.searchsorted(2 * GROUP_SIZES[:-1], total)]
     skewed_time = -(-total // SLOTS) * lanes / WARP * (rows * SKEW_SLOWDOWN + STEP_OVERHEAD)
     best = np.argmin(skewed_time[rows <= MOST_SKEWED_ROWS])
-    if skewed_time[best] < time.min():
+    if may_skew and skewed_time[best] < time.min():
         return Shape(int(rows[best]), skewed=True, lanes=int(lanes[best]))
     return Shape(int(rows[np.argmin(time)]), skewed=False)
 
 
-def lay_out(offsets: np.ndarray, shape: Shape, wanted_bands: int) -> Layout:
-    """Pack the queries, of which one at least has residues, into about `wanted_bands` bands."""
-    lengths = np.diff(offsets)
-    needs = -(-lengths // shape.rows)
+def lay_out(lengths: np.ndarray, edge_rows: int, shape: Shape, wanted_bands: int) -> Layout:
+    """Pack the queries, of which one at least has rows, into about `wanted_bands` bands.
+
+    A query ends with its last slot, and has `edge_rows` or more of padding before it.
+    """
+    needs = -(-(lengths + edge_rows) // shape.rows)
     band_of, tape_of, first_slot, stripes = _fill_tapes(needs, shape, wanted_bands)
 
     query = np.repeat(np.arange(len(needs)), needs)
@@ -73,10 +76,11 @@ def lay_out(offsets: np.ndarray, shape: Shape, wanted_bands: int) -> Layout:
     stripe, place = np.divmod(first_slot[query] + within, shape.tape_slots)
     tallest_first = np.argsort(-np.array(stripes), kind="stable")
     band = np.argsort(tallest_first)[band_of[query]]
-    done = within * shape.rows
-    slots = np.zeros((max(stripes), len(stripes), SLOTS, 4), np.int32)
+    left = needs[query] - within
+    slots = np.empty((max(stripes), len(stripes), SLOTS, 4), np.int32)
+    slots[...] = 0, UNUSED_TOP, False, False
     slots[stripe, band, place * shape.tapes + tape_of[query]] = np.column_stack(
-        [offsets[query] + done, np.minimum(lengths[query] - done, shape.rows), query, within > 0]
+        [query, lengths[query] - left * shape.rows, within > 0, left == 1]
     )
     return Layout(slots, sorted(stripes, reverse=True))
 

@@ -43,3 +43,14 @@ struct Table {
                                                   query.start + row);
     }
 };
+
+// The first place in `sorted` that has `value` or more; `count` if there is none.
+__device__ int first_from(const int* sorted, int count, int value) {
+    int low = 0, high = count;
+    while (low < high) {
+        const int middle = (low + high) / 2;
+        if (sorted[middle] < value) low = middle + 1;
+        else high = middle;
+    }
+    return low;
+}

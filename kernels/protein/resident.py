@@ -36,11 +36,17 @@ class Resident:
 class ResidentQueries(Resident):
     offsets: np.ndarray
     profile: DeviceArray | None
+    host_profile: np.ndarray | None
 
     def table_arguments(self, scoring: Scoring) -> tuple[DeviceArray, np.int32, DeviceArray]:
         """The kernels' `table`, `by_position` and `query_codes`."""
         table = constant(scoring.matrix) if self.profile is None else self.profile
         return table, np.int32(self.profile is not None), self.codes
+
+    def score_range(self, scoring: Scoring) -> tuple[int, int]:
+        """The lowest and the highest score of a pair of residues, with 0 between them."""
+        table = scoring.matrix if self.host_profile is None else self.host_profile
+        return int(table.min(initial=0)), int(table.max(initial=0))
 
 
 @dataclass(frozen=True)
@@ -69,7 +75,12 @@ def load_plain(sequences: Ragged) -> Resident:
 def load_queries(queries: Queries) -> ResidentQueries:
     profile = None if queries.profile is None else cupy.asarray(queries.profile)
     plain = load_plain(queries.residues)
-    return ResidentQueries(**vars(plain), offsets=queries.residues.offsets, profile=profile)
+    return ResidentQueries(
+        **vars(plain),
+        offsets=queries.residues.offsets,
+        profile=profile,
+        host_profile=queries.profile,
+    )
 
 
 def load_targets(targets: Ragged) -> ResidentTargets:

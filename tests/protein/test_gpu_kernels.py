@@ -8,33 +8,36 @@ from pairmill.kernels.cuda import Kernel
 from pairmill.kernels.protein.layout import Shape
 from pairmill.kernels.protein.model import Queries, Scoring
 from pairmill.pipeline.execute.cache import forget
-from pairmill.workflows.protein.matrices import load_matrix
 from pairmill.workflows.protein.profiles import profile_table
-from tests.protein.oracle import parasail_matrix
+from pairmill.workflows.protein.substitution import load_matrix
+from tests.protein.oracle import MODES, parasail_matrix
 from tests.protein.sequences import encoded, family, strangers
 
 pytestmark = [pytest.mark.gpu, pytest.mark.filterwarnings("ignore::pairmill.InputWarning")]
 
 
-@pytest.mark.parametrize("skewed", [False, True])
+def check_against_the_cpu(queries, targets, **options):
+    found = protein.scores(queries, targets, device="gpu", **options)
+    np.testing.assert_array_equal(found, protein.scores(queries, targets, device="cpu", **options))
+
+
+@pytest.mark.parametrize(("mode", "skewed"), [("local", True), *((mode, False) for mode in MODES)])
 @pytest.mark.parametrize("rows", [4, 5, 13, 20, 31, 32])
-def test_every_shape_of_the_scan(monkeypatch, rows, skewed):
+def test_every_shape_of_the_scan(monkeypatch, rows, mode, skewed):
     monkeypatch.setattr(
         "pairmill.kernels.protein.gpu_packed.choose_shape", lambda *_: Shape(rows, skewed)
     )
     stripe = 32 * rows
     queries = family([1, rows - 1, rows, rows + 1, stripe - 1, stripe, stripe + 1, 2 * stripe + 1])
     targets = [*family([1, 2, 31, 32, 33, 63, 64, 65, 400, 2 * stripe], seed=1), "", "", "W"]
-    expected = protein.scores(queries, targets, device="cpu")
-    np.testing.assert_array_equal(protein.scores(queries, targets, device="gpu"), expected)
+    check_against_the_cpu(["", *queries], targets, mode=mode)
 
 
 @pytest.mark.parametrize("lengths", [[1], [9, 20], [144], [375], [200, 1, 300]])
 def test_short_queries_share_a_warp(lengths):
     rng = np.random.default_rng(0)
     queries, targets = family(lengths), family([*rng.integers(0, 400, 150), 3000], seed=1)
-    expected = protein.scores(queries, targets, device="cpu")
-    np.testing.assert_array_equal(protein.scores(queries, targets, device="gpu"), expected)
+    check_against_the_cpu(queries, targets)
 
 
 @pytest.mark.parametrize("arithmetic", ["half_max", "saturating"])
@@ -51,14 +54,27 @@ def test_the_arithmetic_of_older_cards(monkeypatch, arithmetic):
     assert pairs["score"].tolist() == expected.diagonal().tolist()
 
 
-def test_many_warps_sharing_many_bands():
+@pytest.mark.parametrize("mode", MODES[1:])
+@pytest.mark.parametrize("arithmetic", ["dpx", "half_max", "saturating"])
+def test_global_scores_at_the_ends_of_the_16_bit_range(monkeypatch, arithmetic, mode):
+    """The scan can take targets of about 120 residues here, and leaves the longer ones."""
+    if arithmetic != "dpx":
+        monkeypatch.setenv("PAIRMILL_ARITHMETIC", arithmetic)
+    queries = ["W" * 400, "P" * 400, "W" * 100, *family([1, 50, 300])]
+    targets = ["W" * length for length in (*range(105, 150), 400)] + family([0, 3, 90], seed=1)
+    for scoring in ({"match": 250, "gap_extend": 1}, {"match": 2, "gap_extend": 130}):
+        check_against_the_cpu(queries, targets, mismatch=-300, mode=mode, **scoring)
+    check_against_the_cpu(queries, targets, match=1, mismatch=-300, gap_extend=220, mode=mode)
+
+
+@pytest.mark.parametrize("mode", MODES)
+def test_many_warps_sharing_many_bands(mode):
     rng = np.random.default_rng(0)
     queries, targets = (
         strangers(rng.integers(0, 1500, 60)),
         strangers(rng.integers(0, 600, 3000), 1),
     )
-    expected = protein.scores(queries, targets, device="cpu")
-    np.testing.assert_array_equal(protein.scores(queries, targets, device="gpu"), expected)
+    check_against_the_cpu(queries, targets, mode=mode)
 
 
 def test_a_database_larger_than_the_budget_streams_within_it(monkeypatch):

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from pairmill import protein
 from pairmill.kernels import back_end
 from pairmill.kernels.protein.model import LENGTH_CLASSES, Mode, Queries, Scoring, Selection
-from pairmill.workflows.protein.matrices import load_matrix
+from pairmill.workflows.protein.substitution import load_matrix
 from tests.protein.oracle import (
     AMINO_ACIDS,
     MODES,
