@@ -63,6 +63,7 @@ class Costs:
 
 KALDI = Costs(match_score=2, diagonal_first=False)  # g = 1, s = 1
 SCLITE = Costs(match_score=3, diagonal_first=True)  # g = 3, s = 4
+COSTS = {"kaldi": KALDI, "sclite": SCLITE}
 
 
 def _no_tokens() -> np.ndarray:

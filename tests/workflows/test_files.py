@@ -18,9 +18,10 @@ import pyarrow as pa
 import pytest
 
 from pairmill import InputError, RunError, edits, protein, trips
+from pairmill.workflows.files.arrow import number_array, string_array
 from pairmill.workflows.files.output import check_writable, open_output
 from pairmill.workflows.files.reading import read_text
-from pairmill.workflows.files.tables import number_array, string_array, to_output, write_table
+from pairmill.workflows.files.tables import to_output, write_table
 from pairmill.workflows.sparse.read import read_matrices
 
 

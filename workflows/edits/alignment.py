@@ -8,9 +8,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from pairmill.kernels.edits.sequences import Spans, Step
+from pairmill.kernels.edits.sequences import COSTS, Spans, Step
 from pairmill.kernels.ragged import Ragged
-from pairmill.workflows.edits.counting import COSTS
 
 GAP = -1
 LINE_WIDTH = 100

@@ -7,6 +7,7 @@ from typing import Any, Unpack
 import pyarrow as pa
 
 from pairmill.pipeline.options import RunOptions
+from pairmill.workflows.edits.counting import score
 from pairmill.workflows.edits.nbest import (
     as_lists,
     choose_by_risk,
@@ -16,7 +17,7 @@ from pairmill.workflows.edits.nbest import (
 )
 from pairmill.workflows.edits.pairing import Texts, from_object, gather, labels, pair
 from pairmill.workflows.edits.read import Transcripts
-from pairmill.workflows.edits.scoring import ErrorRate, id_column, score, totals
+from pairmill.workflows.edits.scoring import ErrorRate, id_column, totals
 from pairmill.workflows.edits.settings import CostsName, Format, Missing, Settings, Unit
 from pairmill.workflows.files.tables import Output, check_output, to_output
 

@@ -103,8 +103,8 @@ def wer(
     check_text_name(alignments, tables)
     check_text_name(output, tables, also=(".json",))
 
+    from pairmill.workflows.edits import counting, pairing, scoring, write
     from pairmill.workflows.edits import nbest as lists
-    from pairmill.workflows.edits import pairing, scoring, write
     from pairmill.workflows.files.tables import write_table
 
     settings = Settings("character" if cer else "word", **choices)
@@ -122,7 +122,7 @@ def wer(
         chosen, _ = lists.choose_by_risk(grouped, weighed, scale, settings, choosing)
         scored = lists.score_choices(paired, grouped, chosen, settings, _beside(options, "first"))
     else:
-        score = lists.score_oracle if nbest else scoring.score
+        score = lists.score_oracle if nbest else counting.score
         scored = score(paired, settings, _beside(options, "first") if rival else options)
     result = scoring.totals(scored, "arrow")
     summary = write.Summary(result, settings, paired.format, confidence)
@@ -130,7 +130,9 @@ def wer(
     if bootstrap:
         summary = replace(summary, interval=result.interval(**resampling))
     if rival:
-        second = scoring.totals(scoring.score(rival, settings, _beside(options, "second")), "arrow")
+        second = scoring.totals(
+            counting.score(rival, settings, _beside(options, "second")), "arrow"
+        )
         comparison = scoring.compare(result, second, **resampling)
         summary = replace(summary, second=second, comparison=comparison)
 
@@ -139,7 +141,7 @@ def wer(
             table = build()
             write_table([table], table.schema, path, header=True)
     if alignments:
-        write.write_alignments(scored, alignments)
+        write.write_alignments(scored, scored.steps, alignments)
     as_json = as_json or suffix_of(output) == ".json"
     with open_compressing(output) as file:
         file.write((summary.as_json() if as_json else summary.as_text()).encode())

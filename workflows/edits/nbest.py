@@ -15,11 +15,11 @@ from pairmill.pipeline.dataset import Dataset
 from pairmill.pipeline.errors import InputError, first_few
 from pairmill.pipeline.options import RunOptions
 from pairmill.pipeline.run import concatenate, run
-from pairmill.workflows.edits.counting import count
+from pairmill.workflows.edits.counting import as_sequences, count, score
 from pairmill.workflows.edits.job import WeighRisks, sequences
 from pairmill.workflows.edits.pairing import Paired, check_strings, from_object, labels
 from pairmill.workflows.edits.read import Transcripts, read_transcripts
-from pairmill.workflows.edits.scoring import Scored, as_sequences, score
+from pairmill.workflows.edits.scoring import Scored
 from pairmill.workflows.edits.settings import MAX_LIST, Settings
 from pairmill.workflows.edits.text import check_size, encode
 from pairmill.workflows.files.names import PathLike

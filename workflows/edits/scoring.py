@@ -1,4 +1,4 @@
-"""Scoring paired transcripts, and the result that users hold."""
+"""The scores of paired transcripts, as users hold them. Pickles name this module."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -9,18 +9,11 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from pairmill.kernels.edits.sequences import Markers
 from pairmill.kernels.ragged import Ragged
-from pairmill.pipeline.dataset import Dataset
 from pairmill.pipeline.errors import InputError, check_number, first_few
-from pairmill.pipeline.options import RunOptions
 from pairmill.workflows.edits import bootstrap
 from pairmill.workflows.edits.alignment import Steps, align
-from pairmill.workflows.edits.counting import count
-from pairmill.workflows.edits.job import sequences
-from pairmill.workflows.edits.pairing import Paired, check_strings
 from pairmill.workflows.edits.settings import Settings
-from pairmill.workflows.edits.text import check_size, encode
 from pairmill.workflows.files.tables import Output, to_output
 
 COUNT_COLUMNS = ("insertions", "deletions", "substitutions", "reference_length")
@@ -63,21 +56,6 @@ class Scored:
 def id_column(ids: Sequence[Any]) -> pa.Array:
     integral = all(isinstance(id, int | np.integer) and abs(int(id)) < 2**63 for id in ids)
     return pa.array(ids, pa.int64()) if integral else pa.array(map(str, ids), pa.string())
-
-
-def as_sequences(texts: Ragged) -> Dataset:
-    return sequences(texts.values, texts.offsets[:-1], texts.lengths)
-
-
-def score(paired: Paired, settings: Settings, options: RunOptions) -> Scored:
-    check_strings("reference", paired.references, paired.ids)
-    check_strings("hypothesis", paired.hypotheses, paired.ids)
-    encoded = encode([paired.references, paired.hypotheses], settings)
-    first, second = encoded.groups
-    check_size("reference", first, paired.ids, settings.unit)
-    check_size("hypothesis", second, paired.ids, settings.unit)
-    counts = count(as_sequences(first), as_sequences(second), settings.costs, Markers(), options)
-    return Scored(paired.ids, first, second, encoded.vocabulary, counts, settings, paired.missing)
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, Unpack
 
 import numpy as np
 
-from pairmill.kernels.edits.sequences import Markers, Rule, Spans, as_signed
+from pairmill.kernels.edits.sequences import COSTS, Markers, Rule, Spans, as_signed
 from pairmill.kernels.interop import (
     as_cupy,
     card_of,
@@ -19,7 +19,7 @@ from pairmill.kernels.interop import (
 from pairmill.pipeline.errors import InputError, check_choice
 from pairmill.pipeline.options import DeviceChoice, RunOptions, check_options
 from pairmill.workflows.direct import local_workspace
-from pairmill.workflows.edits.counting import COSTS, count
+from pairmill.workflows.edits.counting import count
 from pairmill.workflows.edits.job import COUNTING, sequences
 from pairmill.workflows.edits.settings import MAX_LENGTH, CostsName
 

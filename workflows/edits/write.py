@@ -4,6 +4,7 @@ import json
 from dataclasses import asdict, dataclass, fields
 from typing import Any
 
+from pairmill.workflows.edits.alignment import Steps
 from pairmill.workflows.edits.scoring import Comparison, ErrorRate, Scored
 from pairmill.workflows.edits.settings import Settings
 from pairmill.workflows.files.names import PathLike
@@ -69,8 +70,8 @@ def _rate_line(label: str, result: ErrorRate) -> str:
     ) + " [PARTIAL]" * bool(result.missing_hypotheses)
 
 
-def write_alignments(scored: Scored, path: PathLike) -> None:
+def write_alignments(scored: Scored, steps: Steps, path: PathLike) -> None:
     with open_compressing(path) as file:
         for place, (id, counts) in enumerate(zip(scored.ids, scored.counts.tolist(), strict=True)):
             title = "{}: {} ins, {} del, {} sub in {} {}s".format(id, *counts, scored.settings.unit)
-            file.write("\n".join([title, *scored.steps.layout(place), "\n"]).encode())
+            file.write("\n".join([title, *steps.layout(place), "\n"]).encode())

@@ -8,8 +8,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from pairmill.kernels.ragged import offsets_of
 from pairmill.pipeline.errors import InputError, check_choice
+from pairmill.workflows.files.arrow import string_array
 from pairmill.workflows.files.names import PathLike, suffix_of
 from pairmill.workflows.files.output import open_compressing
 
@@ -19,27 +19,6 @@ TableFormat = Literal["tsv", "csv", "parquet"]
 _LIBRARIES = {"pandas": "pandas", "cudf": "cudf", "polars": "polars", "arrow": "pyarrow"}
 _FORMULA = r"^\s*[=+\-@]|^[\t\r]"
 _NUMBER = r"^[+\-]?(\d+\.?\d*|\.\d+)([eE][+\-]?\d+)?$"
-
-
-def number_array(values: np.ndarray, missing: np.ndarray | None = None) -> pa.Array:
-    """As `pyarrow.array`, which would import pandas and so double a small command's time."""
-    valid = None
-    if missing is not None and missing.any():
-        valid = pa.py_buffer(np.packbits(~missing, bitorder="little"))
-    data = pa.py_buffer(np.ascontiguousarray(values))
-    return pa.Array.from_buffers(pa.from_numpy_dtype(values.dtype), len(values), [valid, data])
-
-
-def text_array(utf8: np.ndarray, offsets: np.ndarray) -> pa.Array:
-    """String i is `utf8[offsets[i]:offsets[i + 1]]`."""
-    buffers = [None, pa.py_buffer(offsets.astype(np.int64)), pa.py_buffer(utf8)]
-    return pa.Array.from_buffers(pa.large_string(), len(offsets) - 1, buffers)
-
-
-def string_array(strings: Iterable[str]) -> pa.Array:
-    encoded = [string.encode() for string in strings]
-    offsets = offsets_of(np.fromiter(map(len, encoded), np.int64))
-    return text_array(np.frombuffer(b"".join(encoded), np.uint8), offsets)
 
 
 def check_output(output: str) -> None:

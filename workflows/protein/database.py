@@ -15,9 +15,9 @@ from pairmill.kernels.protein.model import LETTERS
 from pairmill.kernels.ragged import offsets_of
 from pairmill.pipeline.dataset import Dataset
 from pairmill.pipeline.errors import InputError, first_few, warn
+from pairmill.workflows.files.arrow import number_array, string_array
 from pairmill.workflows.files.names import PathLike, name_of, stem_of
 from pairmill.workflows.files.reading import decode, naming_shortage, read_chunks
-from pairmill.workflows.files.tables import number_array, string_array
 from pairmill.workflows.protein.profiles import is_pssm, profile_table, read_pssm
 from pairmill.workflows.protein.read.fasta import ids_of, read_fasta
 from pairmill.workflows.protein.residues import LONGEST_SEQUENCE, OPENER, Encoder

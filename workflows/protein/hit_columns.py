@@ -12,7 +12,7 @@ from pairmill.kernels.protein.model import Detail, Scoring, Step
 from pairmill.kernels.ragged import gather, offsets_of
 from pairmill.pipeline.errors import InputError, check_choice
 from pairmill.pipeline.job import Result
-from pairmill.workflows.files.tables import number_array, string_array, text_array
+from pairmill.workflows.files.arrow import number_array, string_array, text_array
 from pairmill.workflows.protein.database import Sequences
 from pairmill.workflows.protein.residues import ASCII_OF_CODE
 from pairmill.workflows.protein.statistics import Statistics

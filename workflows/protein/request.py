@@ -14,8 +14,8 @@ from pairmill.pipeline.job import Result
 from pairmill.pipeline.options import RunOptions
 from pairmill.pipeline.run import run
 from pairmill.workflows.allocation import allocate
+from pairmill.workflows.files.arrow import number_array
 from pairmill.workflows.files.names import STDIN
-from pairmill.workflows.files.tables import number_array
 from pairmill.workflows.protein.database import as_sequences
 from pairmill.workflows.protein.hit_columns import Column, Found
 from pairmill.workflows.protein.job import Pairs, Scores, Search

@@ -5,9 +5,10 @@ from typing import Any
 
 import pyarrow as pa
 
+from pairmill.workflows.files.arrow import string_array
 from pairmill.workflows.files.names import PathLike
 from pairmill.workflows.files.output import open_compressing
-from pairmill.workflows.files.tables import format_of, string_array, write_table
+from pairmill.workflows.files.tables import format_of, write_table
 from pairmill.workflows.protein.hit_columns import MIDLINE, STANDARD, Column, choose_columns
 from pairmill.workflows.protein.request import Tables
 

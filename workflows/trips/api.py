@@ -19,10 +19,10 @@ from pairmill.workflows.files.names import PathLike
 from pairmill.workflows.files.tables import Output, check_output, to_output
 from pairmill.workflows.trips.feasibility import Feasibility, check_solution
 from pairmill.workflows.trips.job import LEG_RATES, ScoreJob, on_device, score_batch
-from pairmill.workflows.trips.model import build_model
 from pairmill.workflows.trips.plot import plot_tour
 from pairmill.workflows.trips.ranking import rank_files, solution_files
 from pairmill.workflows.trips.read.solutions import read_solution, submission_of
+from pairmill.workflows.trips.read.stops import build_model
 from pairmill.workflows.trips.tours import (
     Batch,
     as_batch,

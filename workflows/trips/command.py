@@ -51,10 +51,10 @@ def trips(
     and trip id. Both are CSV or Parquet. An infeasible solution is scored and ranked last, its
     faults are named on stderr, and the exit status is 1.
     """
-    from pairmill.workflows.trips.model import build_model
     from pairmill.workflows.trips.plot import check_plot, plot_tour
     from pairmill.workflows.trips.ranking import rank_files, solution_files
     from pairmill.workflows.trips.read.solutions import read_solution
+    from pairmill.workflows.trips.read.stops import build_model
     from pairmill.workflows.trips.write import write_json, write_ranking
 
     as_json = as_json or suffix_of(output) == ".json"

@@ -10,8 +10,8 @@ import pyarrow.compute as pc
 
 from pairmill.kernels.ragged import offsets_of
 from pairmill.pipeline.errors import InputError
+from pairmill.workflows.files.arrow import string_array, text_array
 from pairmill.workflows.files.reading import decode
-from pairmill.workflows.files.tables import string_array, text_array
 from pairmill.workflows.protein.residues import LONGEST_SEQUENCE, Encoder
 
 HEADER, COMMENT, NEWLINE, SPACE = b">;\n "

@@ -14,8 +14,9 @@ from pairmill.kernels.interop import to_host
 from pairmill.kernels.trips.layout import DEPOT
 from pairmill.pipeline.errors import InputError
 from pairmill.workflows.files.columns import MOST_ROWS, is_parquet, match_columns, read_columns
-from pairmill.workflows.trips.model import STOP_NAMES, Model
+from pairmill.workflows.trips.model import Model
 from pairmill.workflows.trips.read.numbers import as_text, whole_numbers
+from pairmill.workflows.trips.read.stops import STOP_NAMES
 
 log = logging.getLogger("pairmill")
 

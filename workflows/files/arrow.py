@@ -1,0 +1,29 @@
+"""Arrow arrays made straight from buffers, for readers and writers alike."""
+
+from collections.abc import Iterable
+
+import numpy as np
+import pyarrow as pa
+
+from pairmill.kernels.ragged import offsets_of
+
+
+def number_array(values: np.ndarray, missing: np.ndarray | None = None) -> pa.Array:
+    """As `pyarrow.array`, which would import pandas and so double a small command's time."""
+    valid = None
+    if missing is not None and missing.any():
+        valid = pa.py_buffer(np.packbits(~missing, bitorder="little"))
+    data = pa.py_buffer(np.ascontiguousarray(values))
+    return pa.Array.from_buffers(pa.from_numpy_dtype(values.dtype), len(values), [valid, data])
+
+
+def text_array(utf8: np.ndarray, offsets: np.ndarray) -> pa.Array:
+    """String i is `utf8[offsets[i]:offsets[i + 1]]`."""
+    buffers = [None, pa.py_buffer(offsets.astype(np.int64)), pa.py_buffer(utf8)]
+    return pa.Array.from_buffers(pa.large_string(), len(offsets) - 1, buffers)
+
+
+def string_array(strings: Iterable[str]) -> pa.Array:
+    encoded = [string.encode() for string in strings]
+    offsets = offsets_of(np.fromiter(map(len, encoded), np.int64))
+    return text_array(np.frombuffer(b"".join(encoded), np.uint8), offsets)
