@@ -1,6 +1,5 @@
 """A cluster's settings: a preset of `cluster_configs`, or a user's file that extends one."""
 
-import codecs
 import difflib
 import os
 import re
@@ -13,6 +12,7 @@ from typing import Any
 import yaml
 
 from pairmill import cluster_configs
+from pairmill.pipeline.disk.encodings import encoding_of
 from pairmill.pipeline.errors import InputError, warn
 from pairmill.pipeline.options import memory_in_bytes
 
@@ -167,11 +167,7 @@ def _read(path: Path) -> dict[str, Any]:
 
 
 def _as_text(content: bytes) -> str:
-    wide = content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    try:
-        text = content.decode("utf-16" if wide else "utf-8-sig")
-    except UnicodeDecodeError:
-        text = content.decode("cp1252")
+    text = content.decode(encoding_of(content))
     return "\n".join(line.rstrip(" \t\r") for line in text.split("\n"))  # YAML refuses a last tab
 
 

@@ -153,7 +153,7 @@ def test_plain_lines_past_the_last_hypothesis_can_be_scored_as_empty(files):
         (("a (u1)\nb (u2)\nc\n",) * 2, "line 3: no id in brackets"),
         (("u1\t0.5\ta b\n",) * 2, "line 1: more than two columns"),
         (("id,text\nu1,a, b\n",) * 2, "line 2: 3 fields"),
-        (('id,text\nu1,"a\n',) * 2, "line 2: unbalanced quotation marks"),
+        (('id,text\nu1,"a\n',) * 2, "line 2: a quote is out of place or not closed"),
         (("", ""), "ref.txt: no utterances"),
         ((REFERENCE, "id,text\n"), "hyp.txt: no utterances, so these are missing: u1, u2, u3"),
         (('[\n  {\n    "text": "a"\n  }\n]\n',) * 2, "line 1: not valid JSON by itself"),

@@ -13,9 +13,8 @@ from hypothesis import strategies as st
 
 from pairmill import InputError, InputWarning, protein
 from pairmill.workflows.files import reading
-from pairmill.workflows.protein import database
+from pairmill.workflows.protein.read import read_records, strings
 from pairmill.workflows.protein.read.fasta import read_fasta
-from pairmill.workflows.protein.residues import Encoder
 from pairmill.workflows.protein.substitution import load_matrix
 from tests.protein.oracle import AMINO_ACIDS
 
@@ -60,15 +59,39 @@ def contents(source):
         "\n \n" + CLEAN.replace("\n", " \n\n"),
         CLEAN.replace("MKWC\nHHEY", "mkwc hhey*").replace(">", "> "),
         "; a comment\n" + CLEAN.replace("HHEY", "; another\nHHEY"),
-        *(CLEAN.encode(name) for name in ("utf-8-sig", "utf-16", "utf-16-le", "cp1252")),
+        *(CLEAN.encode(name) for name in ("utf-8-sig", "utf-16", "utf-16-le")),
         *(module.compress(CLEAN.encode()) for module in (bz2, lzma)),
         gzip.compress(CLEAN[:9].encode(), mtime=0) + gzip.compress(CLEAN[9:].encode(), mtime=0),
     ],
-    ids=range(16),
+    ids=range(15),
 )
 def test_fasta_as_people_save_it(saved, monkeypatch, content, chunk_bytes):
     monkeypatch.setattr(reading, "CHUNK_BYTES", chunk_bytes)
     assert contents(saved(content)) == [["a", "a première one", "MKWCHHEY"], ["b", "b", "WWPC"]]
+
+
+@pytest.mark.parametrize("chunk_bytes", [5, 2**22])
+def test_titles_that_are_not_utf8_draw_one_warning(saved, monkeypatch, chunk_bytes):
+    monkeypatch.setattr(reading, "CHUNK_BYTES", chunk_bytes)
+    joined = ">a é\nM\n".encode() + ">b première\nK\n>c 5 €\nW\n".encode("cp1252")
+    with pytest.warns(InputWarning, match="fasta, line 3: not UTF-8, .* Windows-1252") as caught:
+        sequences = protein.Database(saved(joined))
+    assert len(caught) == 1
+    assert [title for _, title, _ in contents(sequences)] == ["a é", "b première", "c 5 €"]
+    with pytest.warns(InputWarning, match="line 1: not UTF-8"):
+        protein.Database(saved(">a Белок теплового шока\nMK\n".encode("cp1251")))
+
+
+def test_a_file_arrives_in_batches_of_whole_records(saved, monkeypatch):
+    monkeypatch.setattr(reading, "CHUNK_BYTES", 64)
+    batches = list(
+        read_records(saved("".join(f">s{n} t\n" + "W-\n" * n + "*\n" for n in range(40))))
+    )
+    assert len(batches) > 20
+    assert [n for batch in batches for n in np.diff(batch.offsets)] == list(range(40))
+    assert [id.as_py() for batch in batches for id in batch.ids] == [f"s{n}" for n in range(40)]
+    assert all(len(batch.codes) == batch.offsets[-1] for batch in batches)
+    assert sum(batch.gaps for batch in batches) == sum(range(40))
 
 
 @pytest.mark.parametrize(
@@ -114,7 +137,7 @@ def test_broken_fasta_names_the_place(saved, monkeypatch, content, message, chun
 
 
 def test_python_collections(monkeypatch):
-    monkeypatch.setattr(database, "STRINGS_AT_ONCE", 2)
+    monkeypatch.setattr(strings, "STRINGS_AT_ONCE", 2)
     assert contents(["MK", b"WC", Seq("HH")]) == [[0, "0", "MK"], [1, "1", "WC"], [2, "2", "HH"]]
     assert contents({"x y": "mk*", 7: "W\nC"}) == [["x y", "x y", "MK"], ["7", "7", "WC"]]
     for source, message in [
@@ -150,7 +173,7 @@ def test_a_sequence_past_the_limit_is_refused():
 def test_a_genome_is_refused_before_its_end(piece, message):
     chunks = iter([b">a\nMK\n>big one\n", *[piece] * 50])
     with pytest.raises(InputError, match=message):
-        read_fasta("genome", chunks, Encoder())
+        list(read_fasta("genome", chunks))
     assert list(chunks)
 
 

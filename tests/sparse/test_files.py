@@ -205,9 +205,9 @@ def test_a_near_miss_of_a_10x_folder_is_pointed_out(tmp_path, recwarn):
         read_matrices([counts])
 
 
-def test_a_plain_npy_has_no_limit_of_its_own(read, monkeypatch):
-    monkeypatch.setattr("pairmill.workflows.files.npy.MOST_UNMAPPED_BYTES", 8)
-    assert values(read(saved(np.save, MATRIX))[0]) == MATRIX.tolist()
+def test_a_plain_npy_is_mapped(tmp_path):
+    np.save(tmp_path / "x.npy", MATRIX)
+    assert isinstance(read_matrices([str(tmp_path / "x.npy")])[0].matrix, np.memmap)
 
 
 def test_features_in_another_order_draw_a_warning(read):

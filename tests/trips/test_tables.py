@@ -75,7 +75,7 @@ def test_files_as_people_save_them(tmp_path, name):
         ("1.5", "-1", "line 2: the weight -1.0 is negative"),
         ("1.5", "1e999", "line 2: the weight inf is over"),
         ("1.5", '"1,500"', "line 2: the weight '1,500' could be a fraction or over a thousand"),
-        ("1.5", "1,5", "line 2: 5 fields, but the header has 4"),
+        ("1.5", "1,5", "line 2: 5 fields where 4 were expected"),
         ("1.5", '"1.5', "line 2: a quote is out of place or not closed"),
         ("1.5", "\0", "line 2: binary data"),
         ("Weight", "Colour", "line 1: no weight column among .*'Colour'"),

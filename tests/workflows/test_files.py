@@ -16,6 +16,7 @@ import zipfile
 import numpy as np
 import pyarrow as pa
 import pytest
+from xopen import zstd
 
 from pairmill import InputError, RunError, edits, protein, trips
 from pairmill.workflows.files.arrow import number_array, string_array
@@ -84,6 +85,37 @@ def test_binary_data_is_not_text(tmp_path):
         read_text(tmp_path / "data")
 
 
+@pytest.mark.parametrize(
+    "encoding", ["utf-8", "cp1252", "utf-16", "utf-16-le", "utf-16-be", "utf-32"]
+)
+@pytest.mark.parametrize("word", ["é", "à la", "pää", "ÉÉ", "5 €", "™", "25 °C", "“so” – œ"])
+def test_a_short_text_keeps_its_few_accents(tmp_path, word, encoding):
+    (tmp_path / "data").write_text(text := f"u1 it is {word}\n", encoding)
+    assert read_text(tmp_path / "data") == text
+
+
+@pytest.mark.parametrize("encoding", ["utf-16", "utf-32"])
+@pytest.mark.parametrize("text", ["你好世界\n", "😀 a\n", "Ø", ""])
+def test_a_byte_order_mark_is_enough(tmp_path, text, encoding):
+    (tmp_path / "data").write_bytes(text.encode(encoding))
+    assert read_text(tmp_path / "data") == text
+
+
+def test_contents_tell_the_compression_and_not_the_name(tmp_path):
+    for name, content in {"plain.gz": b"a", "other.gz": lzma.compress(b"a")}.items():
+        (tmp_path / name).write_bytes(content)
+        assert read_text(tmp_path / name) == "a"
+
+
+@pytest.mark.parametrize("library", [gzip, bz2, lzma, zstd], ids=["gz", "bz2", "xz", "zst"])
+def test_broken_compression_is_named(tmp_path, library):
+    sound = library.compress(b"some text\n" * 100)
+    for content, fault in [(sound[:-9], "cut short"), (sound[:6] + b"\xff" * 99, "damaged|cut")]:
+        (tmp_path / "data").write_bytes(content)
+        with pytest.raises(InputError, match=f"data: the compressed data is ({fault})"):
+            read_text(tmp_path / "data")
+
+
 def zipped(member):
     with zipfile.ZipFile(file := io.BytesIO(), "w") as archive:
         archive.writestr(member, "a")
@@ -106,9 +138,8 @@ READERS = {
         (zipped("data.txt"), "a zip archive"),
         (gzip.compress(tarfile.TarInfo("data.txt").tobuf()), "a tar archive"),
         (rb"{\rtf1\ansi >a}", "rich text"),
-        (b"\x28\xb5\x2f\xfd\x04", "compressed with Zstandard"),
     ],
-    ids=["xlsx", "zip", "tar", "rtf", "zstd"],
+    ids=["xlsx", "zip", "tar", "rtf"],
 )
 def test_a_wrapping_is_called_by_its_name(tmp_path, reader, content, cause):
     (tmp_path / "data").write_bytes(content)
@@ -172,16 +203,19 @@ def inputs(tmp_path, monkeypatch):
         ("search q.fasta q.fasta -o", "hits.csv", lzma),
         ("wer said.txt said.txt --alignments", "aligned.txt", bz2),
         ("wer said.txt said.txt -o", "rate.json", gzip),
+        ("wer said.txt said.txt -o", "rate.txt", zstd),
     ],
 )
 def test_any_text_is_compressed_by_its_name(command, inputs, line, name, library):
-    packed = name + {gzip: ".gz", lzma: ".XZ", bz2: ".bz2"}[library]
+    packed = name + {gzip: ".gz", lzma: ".XZ", bz2: ".bz2", zstd: ".zst"}[library]
     for output in (name, packed):
         command(*line.split(), output)
     assert library.decompress((inputs / packed).read_bytes()) == (inputs / name).read_bytes() != b""
 
 
-@pytest.fixture(params=[(".gz", gzip), (".BZ2", bz2), (".xz", lzma)], ids=lambda pair: pair[0])
+@pytest.fixture(
+    params=[(".gz", gzip), (".BZ2", bz2), (".xz", lzma), (".zst", zstd)], ids=lambda pair: pair[0]
+)
 def compressed(request, tmp_path):
     ending, library = request.param
 

@@ -9,14 +9,9 @@ from typing import Any
 
 from pairmill.pipeline.errors import InputError, first_few, warn
 from pairmill.workflows.edits.read import Transcripts, read_manifest, read_transcripts
-from pairmill.workflows.edits.read.detection import (
-    ID_COLUMNS,
-    Role,
-    column_key,
-    position_of,
-    text_columns,
-)
+from pairmill.workflows.edits.read.detection import Role, columns_for
 from pairmill.workflows.edits.settings import Missing, Settings
+from pairmill.workflows.files.delimited import match_columns
 
 Texts = Any
 """A string, a sequence or column of strings, a mapping from ids, a table, or a `pathlib.Path`."""
@@ -87,19 +82,16 @@ def _from_table(name: str, given: Any) -> Transcripts:
         given = given.reset_index(drop=given.index.name is None)
     table = narwhals.from_native(given, eager_only=True, pass_through=True)
     names = table.columns if isinstance(table, narwhals.DataFrame) else []
-    keys = [column_key(str(column)) for column in names]
-    texts_at = position_of(
-        keys, text_columns("hypothesis" if name == "hypothesis" else "reference")
-    )
-    if texts_at is None:
+    wanted = columns_for("hypothesis" if name == "hypothesis" else "reference")
+    if not (texts_at := match_columns(map(str, names), wanted).get("text")):
         raise InputError(f"{name} must be a table in memory with a column named 'text'")
     # A data set's "audio" column may hold the sound itself.
-    plain = ["" if _holds_objects(table[:, at]) else key for at, key in enumerate(keys)]
-    ids_at = position_of(plain, ID_COLUMNS)
-    ids = None if ids_at is None else table[:, ids_at].to_list()
+    plain = ["" if _holds_objects(table[:, at]) else str(key) for at, key in enumerate(names)]
+    ids_at = match_columns(plain, wanted).get("id")
+    ids = table[:, ids_at[0]].to_list() if ids_at else None
     if repeated := [id for id, count in Counter(ids or ()).items() if count > 1]:
         raise InputError(f"{name}: repeated ids: {first_few(repeated)}")
-    return Transcripts(name, table[:, texts_at].to_list(), ids)
+    return Transcripts(name, table[:, texts_at[0]].to_list(), ids)
 
 
 def _holds_objects(column: Any) -> bool:

@@ -20,6 +20,7 @@ import pyarrow.csv
 import pyarrow.parquet
 
 from pairmill.pipeline.errors import InputError, first_few
+from pairmill.workflows.files.delimited import Synonyms, fit_rows, match_columns, split_rows
 from pairmill.workflows.files.names import STDIN, PathLike, name_of
 from pairmill.workflows.files.reading import read_text
 
@@ -28,9 +29,7 @@ MOST_TEXT_BYTES = 2**31 - 1
 MOST_TITLE_LINES = 200
 MOST_HEADER_LENGTH = 2**16
 DELIMITERS = ",;\t|"
-
-Synonyms = Mapping[str, Sequence[str]]
-"""For each column, the names it may have, best first, as `plain` writes them."""
+_UNIT_OR_ACCENT = re.compile(r"\([^()]*\)|\[[^][]*\]|[^a-z0-9]")
 
 
 @dataclass(frozen=True)
@@ -50,26 +49,14 @@ class Columns:
             raise InputError(f"{self.source}, {self.place(rows[0])}: {cause(int(rows[0]))}")
 
 
-def plain(name: object) -> str:
-    """A column's name without case, accents, punctuation or a unit in brackets."""
-    letters = unicodedata.normalize("NFKD", str(name)).casefold()
-    return re.sub(r"\([^()]*\)|\[[^][]*\]|[^a-z0-9]", "", letters)
-
-
-def match_columns(names: Iterable[object], wanted: Synonyms) -> dict[str, list[int]]:
-    """The positions of the best name for each column that has one."""
-    positions: dict[str, list[int]] = {}
-    for position, name in enumerate(names):
-        positions.setdefault(plain(name), []).append(position)
-    return {
-        column: positions[best]
-        for column, synonyms in wanted.items()
-        if (best := next(filter(positions.__contains__, synonyms), None))
-    }
+def find_columns(names: Iterable[object], wanted: Synonyms) -> dict[str, list[int]]:
+    """As `match_columns`, for quantities, whose names may have accents or a unit in brackets."""
+    letters = (unicodedata.normalize("NFKD", str(name)).casefold() for name in names)
+    return match_columns((_UNIT_OR_ACCENT.sub("", name) for name in letters), wanted)
 
 
 def _locate(names: Sequence[object], wanted: Synonyms, place: str) -> dict[str, int]:
-    found = match_columns(names, wanted)
+    found = find_columns(names, wanted)
     for column, synonyms in wanted.items():
         if column not in found:
             seen = first_few([repr(str(name)[:40]) for name in names], 8) or "nothing"
@@ -151,13 +138,18 @@ def _from_text(path: PathLike, wanted: Synonyms) -> Columns:
     positions = _locate(header, wanted, f"{name}, line {line}")
     body = "".join(text.split("\n", line)[line:])
     _check_rows(body.count("\n"), name)
-    fields, lines = _split_regular(body, delimiter, len(header)) or _split_any(
-        body, delimiter, len(header), lambda number: f"{name}, line {line + number}"
-    )
+    if (fields := _split_regular(body, delimiter, len(header))) is not None:
+        lines = line + 1 + np.arange(len(fields[0]))
+    else:
+        split = split_rows(io.StringIO(body, newline="\n"), delimiter, name, line)
+        rows = list(fit_rows(split, len(header), name))
+        lines = np.array([number for number, _ in rows], np.int64)
+        cells = ([row[at] for _, row in rows] for at in range(len(header)))
+        fields = [pa.chunked_array([column], pa.string()) for column in cells]
     fields = [pc.utf8_trim_whitespace(field) for field in fields]
     filled = reduce(pc.or_, (pc.not_equal(field, "") for field in fields))
     arrays = {key: fields[at].filter(filled) for key, at in positions.items()}
-    return Columns(name, arrays, line + lines[filled.to_numpy()])
+    return Columns(name, arrays, lines[filled.to_numpy()])
 
 
 def _find_header(lines: list[str], wanted: Synonyms, name: str) -> tuple[int, str, list[str]]:
@@ -167,7 +159,7 @@ def _find_header(lines: list[str], wanted: Synonyms, name: str) -> tuple[int, st
         for delimiter in DELIMITERS if line.strip() else "":
             cells = [line[:MOST_HEADER_LENGTH]]
             names = next(csv.reader(cells, delimiter=delimiter, skipinitialspace=True))
-            fit = len(match_columns(names, wanted)), min(len(names), len(wanted))
+            fit = len(find_columns(names, wanted)), min(len(names), len(wanted))
             if fit[0] == len(wanted):
                 return number, delimiter, names
             if fit > best_fit:
@@ -177,16 +169,12 @@ def _find_header(lines: list[str], wanted: Synonyms, name: str) -> tuple[int, st
     # Spaces come last, and only above a row as wide, since a title may use the columns' names.
     rows = [(n, line.split()) for n, line in enumerate(lines[:MOST_TITLE_LINES], 1) if line.strip()]
     for (number, names), (_, below) in pairwise(rows):
-        if len(names) == len(below) and len(match_columns(names, wanted)) == len(wanted):
+        if len(names) == len(below) and len(find_columns(names, wanted)) == len(wanted):
             return number, " ", names
     return nearest
 
 
-Fields = tuple[list[pa.ChunkedArray], np.ndarray]
-"""Every column as text, and each row's line below the header."""
-
-
-def _split_regular(body: str, delimiter: str, width: int) -> Fields | None:
+def _split_regular(body: str, delimiter: str, width: int) -> list[pa.ChunkedArray] | None:
     """Arrow is ten times as fast as `csv`, but takes no short rows and passes open quotes."""
     if '"' in body or delimiter == " ":  # to Arrow, each space ends a field
         return None
@@ -200,22 +188,4 @@ def _split_regular(body: str, delimiter: str, width: int) -> Fields | None:
         )
     except pa.ArrowInvalid:
         return None
-    return table.columns, np.arange(1, len(table) + 1)
-
-
-def _split_any(body: str, delimiter: str, width: int, place: Callable[[int], str]) -> Fields:
-    source = io.StringIO(body, newline="\n")
-    reader = csv.reader(source, delimiter=delimiter, skipinitialspace=True, strict=True)
-    rows, lines, line = [], [], 1
-    try:
-        for row in reader:
-            if any(cell.strip() for cell in row[width:]):
-                raise InputError(f"{place(line)}: {len(row)} fields, but the header has {width}")
-            if row:
-                rows.append(row[:width] + [""] * (width - len(row)))
-                lines.append(line)
-            line = reader.line_num + 1
-    except csv.Error as error:
-        raise InputError(f"{place(line)}: a quote is out of place or not closed") from error
-    fields = [pa.chunked_array([[row[at] for row in rows]], pa.string()) for at in range(width)]
-    return fields, np.array(lines, np.int64)
+    return table.columns

@@ -6,7 +6,7 @@ from pathlib import Path
 PathLike = str | os.PathLike[str]
 
 STDIN = STDOUT = "-"
-_COMPRESSED = (".gz", ".bz2", ".xz")
+COMPRESSED = (".gz", ".bz2", ".xz", ".zst")
 
 
 def name_of(path: PathLike) -> str:
@@ -26,4 +26,4 @@ def stem_of(path: PathLike) -> str:
 
 def _uncompressed(path: PathLike) -> Path:
     name = Path(path)
-    return Path(name.stem) if name.suffix.lower() in _COMPRESSED else name
+    return Path(name.stem) if name.suffix.lower() in COMPRESSED else name

@@ -9,6 +9,7 @@ import sys
 import uuid
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, nullcontext
+from importlib import import_module
 from pathlib import Path
 from typing import IO, Any
 
@@ -19,9 +20,10 @@ _COMPRESSORS: dict[str, Callable[[IO[bytes]], Any]] = {
     ".gz": lambda file: gzip.GzipFile("", "wb", 6, file, mtime=0),  # the same bytes every time
     ".bz2": lambda file: bz2.BZ2File(file, "wb"),
     ".xz": lambda file: lzma.LZMAFile(file, "wb", preset=1),  # noqa: SIM115 (higher ones crawl)
+    ".zst": lambda file: import_module("xopen").xopen(file, "wb", threads=0, format="zst"),
 }
 # Under any other name, a table is TSV.
-_NOT_TABLES = ".npy .npz .mtx .h5 .h5ad .json .xls .xlsx .arrow .feather .zip .zst"
+_NOT_TABLES = ".npy .npz .mtx .h5 .h5ad .json .xls .xlsx .arrow .feather .zip"
 
 
 def check_table_name(path: PathLike | None, *, also: tuple[str, ...] = ()) -> None:
@@ -108,7 +110,7 @@ def open_output(path: PathLike | None) -> Iterator[IO[bytes]]:
 
 @contextmanager
 def open_compressing(path: PathLike | None) -> Iterator[IO[bytes]]:
-    """As `open_output`, and compressed if the name ends in .gz, .bz2 or .xz."""
+    """As `open_output`, and compressed if the name ends in .gz, .bz2, .xz or .zst."""
     compress = _COMPRESSORS.get(Path(path or "").suffix.lower(), nullcontext)
     with open_output(path) as file, compress(file) as compressing:
         yield compressing

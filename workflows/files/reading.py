@@ -1,34 +1,22 @@
 """Opening files as people save them: compressed or piped, in any encoding and line ending."""
 
-import bz2
 import codecs
 import errno
-import gzip
 import io
-import lzma
 import math
 import os
 import re
 import sys
-import zlib
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import IO, Any
 
+from pairmill.pipeline.disk.encodings import encoding_of
 from pairmill.pipeline.errors import InputError, warn
 from pairmill.workflows.files.names import STDIN, PathLike, name_of
 
 CHUNK_BYTES = 2**20  # small enough that a parser's temporaries stay in the cache
-_DECOMPRESSORS: dict[bytes, Any] = {b"\x1f\x8b": gzip.open, b"\xfd7zXZ\0": lzma.open} | {
-    b"BZh%d" % level: bz2.open for level in range(1, 10)
-}
-_BYTE_ORDER_MARKS = {  # UTF-32's begins with UTF-16's, so it comes first
-    codecs.BOM_UTF32_LE: "utf-32",
-    codecs.BOM_UTF32_BE: "utf-32",
-    codecs.BOM_UTF16_LE: "utf-16",
-    codecs.BOM_UTF16_BE: "utf-16",
-}
 _WRAPPINGS = {  # what people hand over in place of the file inside, by its first bytes
     rb"PK\x03\x04.{26}(\[Content_Types\]|_rels/|docProps/|xl/|word/|mimetype)|\xd0\xcf\x11\xe0": (
         "a spreadsheet or word processor's file; save it as CSV or plain text"
@@ -36,7 +24,6 @@ _WRAPPINGS = {  # what people hand over in place of the file inside, by its firs
     rb"\{\\rtf": "rich text (RTF); save it as plain text",
     rb"PK\x03\x04": "a zip archive; unpack it first",
     rb".{257}ustar( {2})?\0": "a tar archive; unpack it first",
-    rb"\x28\xb5\x2f\xfd": "compressed with Zstandard; pipe it in from `zstd -dc`",
 }
 
 
@@ -53,49 +40,52 @@ def naming_shortage(name: str) -> Iterator[None]:
 
 @contextmanager
 def open_bytes(path: PathLike) -> Iterator[IO[bytes]]:
-    """The file, or stdin for "-", decompressed as its first bytes say.
+    """The file, or stdin for "-", decompressed. Only a plain file is seekable.
 
     A failure to read within the block becomes an `InputError` that names the file.
     """
+    from xopen import xopen
+
+    name = name_of(path)
     try:
-        with naming_shortage(name_of(path)), ExitStack() as stack:
+        with naming_shortage(name), ExitStack() as stack:
             if os.fspath(path) == STDIN:
                 file: Any = sys.stdin.buffer
             else:
                 file = stack.enter_context(Path(path).open("rb"))
-            head = file.read(8)
-            if file.seekable():
-                file.seek(-len(head), os.SEEK_CUR)
-            else:
-                file = io.BufferedReader(_Rejoined(head, file))
-            for magic, decompress in _DECOMPRESSORS.items():
-                if head.startswith(magic):
-                    file = stack.enter_context(decompress(file))
+                file.raw.name = ""  # or xopen trusts a ".gz" that a browser has left on plain text
+            opened = xopen(file, "rb", threads=0)
+            if opened is not file:
+                file = io.BufferedReader(_Decompressed(stack.enter_context(opened), name))
             yield file
-    except EOFError as error:
-        raise InputError(f"{name_of(path)}: the compressed data is cut short at its end") from error
-    except (zlib.error, lzma.LZMAError, OSError) as error:
-        cause = getattr(error, "strerror", None) or f"the compressed data is damaged ({error})"
-        raise InputError(f"{name_of(path)}: {cause}") from error
+    except OSError as error:
+        raise InputError(f"{name}: {error.strerror or error}") from error
 
 
-class _Rejoined(io.RawIOBase):
-    """A pipe with the bytes already taken from it put back in front."""
+class _Decompressed(io.RawIOBase):
+    """Names the file in a decompressor's errors, which have no class in common."""
 
-    def __init__(self, head: bytes, rest: io.BufferedIOBase) -> None:
-        self._head, self._rest = io.BytesIO(head), rest
+    def __init__(self, source: Any, name: str) -> None:
+        self._source, self._name = source, name
 
     def readable(self) -> bool:
         return True
 
     def readinto(self, buffer: Any) -> int:
-        return self._head.readinto(buffer) or self._rest.readinto(buffer)
+        try:
+            return self._source.readinto(buffer)
+        except MemoryError:
+            raise
+        except Exception as error:
+            fault = "cut short at its end" if isinstance(error, EOFError) else f"damaged ({error})"
+            raise InputError(f"{self._name}: the compressed data is {fault}") from error
 
 
 def read_chunks(path: PathLike) -> Iterator[bytes]:
     """A text file in pieces, without its byte order mark and with every line ending as LF.
 
-    UTF-16 and UTF-32 become UTF-8; other bytes pass as they are, for `decode`.
+    UTF-16 and UTF-32 become UTF-8; other bytes pass as they are, since the first accent, by
+    which to judge them, may come gigabytes later.
     """
     with open_bytes(path) as file:
         yield from chunks_of(file, name_of(path))
@@ -105,8 +95,9 @@ def chunks_of(file: IO[bytes], name: str) -> Iterator[bytes]:
     """`read_chunks` for a file that is already open."""
     chunk = file.read(CHUNK_BYTES)
     refuse_wrapping(chunk, name)
-    encoding = _wide_encoding(chunk)
-    decoder = codecs.getincrementaldecoder(encoding)() if encoding else None
+    encoding = encoding_of(re.sub(rb"[\xd8-\xdf]", b"?", chunk[:4]))  # with no half of a surrogate
+    is_wide = len("\n".encode(encoding)) > 1
+    decoder = codecs.getincrementaldecoder(encoding)() if is_wide else None
     chunk, after_return = chunk.removeprefix(codecs.BOM_UTF8), False
     while chunk:
         following = file.read(CHUNK_BYTES)
@@ -128,25 +119,16 @@ def refuse_wrapping(head: bytes, name: str) -> None:
             raise InputError(f"{name} is {cause}")
 
 
-def _wide_encoding(head: bytes) -> str | None:
-    for mark, encoding in _BYTE_ORDER_MARKS.items():
-        if head.startswith(mark):
-            return encoding
-    zeros = [byte == 0 for byte in head[:4]]
-    if zeros == [False, True] * 2:
-        return "utf-16-le"
-    return "utf-16-be" if zeros == [True, False] * 2 else None
-
-
-def decode(text: bytes) -> str:
-    """UTF-8 if it is valid, else Windows-1252, the usual encoding of older Western files."""
+def decode(text: bytes, place: str | None = None) -> str:
+    """Give the text's `place`, for a warning, if a wrong guess would change the answer."""
     try:
         return text.decode()
     except UnicodeDecodeError:
-        try:
-            return text.decode("cp1252")
-        except UnicodeDecodeError:
-            return text.decode("latin-1")
+        encoding = encoding_of(text, narrow=True)
+    if place:
+        guess = encoding.replace("cp", "Windows-")
+        warn(f"{place}: not UTF-8, so read as {guess}; if it is not that, save the file as UTF-8")
+    return text.decode(encoding)
 
 
 def read_text(path: PathLike, most_bytes: float = math.inf, *, letters_count: bool = False) -> str:
@@ -161,12 +143,7 @@ def read_text(path: PathLike, most_bytes: float = math.inf, *, letters_count: bo
             return content.decode()
         except UnicodeDecodeError as error:
             line = 1 + content.count(b"\n", 0, error.start)
-        if letters_count:
-            warn(
-                f"{name}, line {line}: not UTF-8, so the whole file is read as Windows-1252; "
-                "if it is not that, save it as UTF-8"
-            )
-        return decode(content)
+        return decode(content, f"{name}, line {line}" if letters_count else None)
 
 
 def _read_whole(path: PathLike, most_bytes: float) -> bytes:

@@ -1,12 +1,13 @@
 """Turning the characters of sequences into codes, for files and Python strings alike."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 
 import numpy as np
+import pyarrow as pa
 
 from pairmill.kernels.protein.model import LETTERS
-from pairmill.kernels.ragged import Ragged, offsets_of
+from pairmill.kernels.ragged import offsets_of
 from pairmill.pipeline.errors import InputError
 
 STOP = LETTERS.index("*")
@@ -28,11 +29,37 @@ def _code_of(byte: bytes) -> int:
 _CODES = bytes(_code_of(bytes([value])) for value in range(256))
 
 
+@dataclass(frozen=True)
+class Records:
+    """Whole sequences: number i is `codes[offsets[i]:offsets[i + 1]]`, as places in `LETTERS`."""
+
+    codes: np.ndarray
+    offsets: np.ndarray
+    ids: pa.Array
+    titles: pa.Array
+    gaps: int = 0  # characters that were dropped
+    profile: np.ndarray | None = None  # of the one sequence in a PSSM file
+
+
+def join_records(batches: Iterable[Records]) -> Records:
+    """One or more batches as one. The codes are never held twice."""
+    codes, lengths, ids, titles, gaps = bytearray(), [], [], [], 0
+    for batch in batches:
+        codes += batch.codes.data
+        lengths.append(np.diff(batch.offsets))
+        ids.append(batch.ids)
+        titles.append(batch.titles)
+        gaps += batch.gaps
+    arrays = np.frombuffer(codes, np.uint8), offsets_of(np.concatenate(lengths))
+    return Records(*arrays, pa.concat_arrays(ids), pa.concat_arrays(titles), gaps, batch.profile)
+
+
 @dataclass
 class Encoder:
     """Collects sequences from pieces of text. A sequence may span pieces."""
 
-    gaps: int = 0
+    name: str
+    _gaps: int = 0
     _values: bytearray = field(default_factory=bytearray)
     _starts: list[np.ndarray] = field(default_factory=list)
 
@@ -47,7 +74,7 @@ class Encoder:
         """An `OPENER` at each of `openers` begins a sequence. `locate` puts a position in words."""
         codes = text.translate(_CODES, _BLANKS)
         if _GAP in codes:
-            self.gaps += codes.count(_GAP)
+            self._gaps += codes.count(_GAP)
             codes = codes.replace(bytes([_GAP]), b"")
         found = np.flatnonzero(np.frombuffer(codes, np.uint8) >= _OPENS)
         if len(found) > len(openers):
@@ -59,13 +86,20 @@ class Encoder:
             self._starts.append(len(self._values) + found - np.arange(len(found)))
         self._values += codes.replace(bytes([_OPENS]), b"")
 
-    def finish(self) -> Ragged:
-        """The sequences, each without a final `*`."""
-        values = np.frombuffer(self._values, np.uint8)
-        offsets = np.concatenate([*self._starts, [len(values)]]).astype(np.int64)
+    def take(self, ids: pa.Array, titles: pa.Array) -> Records:
+        """Hand over the first sequences, one for each id, each without a final `*`."""
+        bounds = np.concatenate([*self._starts, [len(self._values)]]).astype(np.int64)
+        offsets, end = bounds[: len(ids) + 1], int(bounds[len(ids)])
+        codes, gaps = np.frombuffer(self._values, np.uint8)[:end], self._gaps
+        self._values, self._gaps = self._values[end:], 0
+        self._starts = [rest] if len(rest := bounds[len(ids) : -1] - end) else []
+
         lengths = np.diff(offsets)
         stopped = lengths > 0
-        stopped[stopped] = values[offsets[1:][stopped] - 1] == STOP
-        if not stopped.any():
-            return Ragged(values, offsets)
-        return Ragged(np.delete(values, offsets[1:][stopped] - 1), offsets_of(lengths - stopped))
+        stopped[stopped] = codes[offsets[1:][stopped] - 1] == STOP
+        if stopped.any():
+            codes, lengths = np.delete(codes, offsets[1:][stopped] - 1), lengths - stopped
+        if (longest := lengths.max(initial=0)) > LONGEST_SEQUENCE:
+            culprit, limit = ids[int(lengths.argmax())], f"the limit is {LONGEST_SEQUENCE:,}"
+            raise InputError(f"{self.name}: {culprit} has {longest:,} residues; {limit}")
+        return Records(codes, offsets_of(lengths), ids, titles, gaps)

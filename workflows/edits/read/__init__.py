@@ -1,6 +1,5 @@
 """Reading transcripts: Kaldi's `id text` and its tabular kin, sclite's trn, lines and NeMo."""
 
-import csv
 import json
 import logging
 import re
@@ -13,6 +12,7 @@ from pairmill.pipeline.errors import InputError, first_few, warn
 from pairmill.workflows.edits.read import detection
 from pairmill.workflows.edits.read.detection import Role, TextFile
 from pairmill.workflows.edits.settings import MAX_FILE_BYTES, Format
+from pairmill.workflows.files.delimited import Row, fit_rows, match_columns, split_rows
 from pairmill.workflows.files.names import STDIN, PathLike, name_of
 from pairmill.workflows.files.reading import read_text
 
@@ -63,8 +63,8 @@ def read_transcripts(
 def read_manifest(path: PathLike, format: Format) -> list[Transcripts]:
     """One file with both the references and the hypotheses."""
     file = load(path)
-    columns = set(file.header.names if file.header else ())
-    is_table = bool(columns.intersection(detection.HYPOTHESIS_COLUMNS)) and format != "nemo"
+    columns = match_columns(file.header.names if file.header else (), detection.KNOWN_COLUMNS)
+    is_table = "hypothesis" in columns and format != "nemo"
     chosen = detection.detect([file])[0] if format == "auto" else format
     if not file.records:
         raise InputError(f"{file.name}: the file is empty")
@@ -170,43 +170,19 @@ def _split_at_tabs(line: str) -> list[str]:
 
 def _table_records(file: TextFile, delimiter: str, role: Role) -> Iterator[Record]:
     """In a table without ids, the line's number stands in."""
-    id_column: int | None = 0
-    text_column, width, skipped = 1, 2, 0
+    columns, width, skipped = {"id": [0], "text": [1]}, 2, 0
     if header := file.header:
-        id_column = detection.position_of(header.names, detection.ID_COLUMNS)
-        text_column = detection.position_of(header.names, detection.text_columns(role)) or 0
+        columns = match_columns(header.names, detection.columns_for(role))
         width, skipped = len(header.names), header.line
-    for number, fields in _rows(file, delimiter, skipped):
-        if not "".join(fields).strip() or (len(fields) == 1 and fields[0].startswith("# ")):
-            continue
-        if "".join(fields[width:]).strip():
-            cause = (
-                f"{len(fields)} fields where {width} were expected; quote text with {delimiter!r}"
-            )
-            raise InputError(f"{file.name}, line {number}: {cause}")
-        fields += [""] * width
-        yield number, str(number) if id_column is None else fields[id_column], fields[text_column]
-
-
-def _rows(file: TextFile, delimiter: str, skipped: int) -> Iterator[tuple[int, list[str]]]:
     lines = file.lines[skipped:]
     if delimiter == "\t":
-        yield from enumerate(map(_split_at_tabs, lines), skipped + 1)
-        return
-    # The limit is the process's, and by default is below the length of an hour's transcript.
-    csv.field_size_limit(max(csv.field_size_limit(), MAX_FILE_BYTES - 1))
-    reader = csv.reader(
-        (line.rstrip(" ") + "\n" for line in lines),
-        delimiter=delimiter,
-        skipinitialspace=True,
-        strict=True,
-    )
-    try:
-        for fields in reader:
-            yield skipped + reader.line_num, fields
-    except csv.Error as error:
-        place = f"{file.name}, line {skipped + reader.line_num}"
-        raise InputError(f"{place}: unbalanced quotation marks ({error})") from error
+        rows: Iterable[Row] = enumerate(map(_split_at_tabs, lines), skipped + 1)
+    else:
+        rows = split_rows(lines, delimiter, file.name, skipped)
+    rows = (row for row in rows if not (len(row[1]) == 1 and row[1][0].startswith("# ")))
+    for number, fields in fit_rows(rows, width, file.name):
+        id = fields[columns["id"][0]] if "id" in columns else str(number)
+        yield number, id, fields[columns["text"][0]]
 
 
 def _trn_records(file: TextFile) -> Iterator[Record]:

@@ -6,12 +6,13 @@ be scored as words.
 """
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Literal
 
 from pairmill.pipeline.errors import warn
+from pairmill.workflows.files.delimited import Synonyms, match_columns
 from pairmill.workflows.files.names import suffix_of
 
 Role = Literal["reference", "hypothesis"]
@@ -36,6 +37,12 @@ REFERENCE_COLUMNS = ("reference", "ref", "groundtruth")
 HYPOTHESIS_COLUMNS = ("hypothesis", "hyp", "prediction", "predtext")
 TEXT_COLUMNS = ("text", "transcript", "transcription", "sentence")
 _ANY_TEXT = (*TEXT_COLUMNS, *REFERENCE_COLUMNS, *HYPOTHESIS_COLUMNS)
+KNOWN_COLUMNS = {
+    "id": ID_COLUMNS,
+    "text": _ANY_TEXT,
+    "reference": REFERENCE_COLUMNS,
+    "hypothesis": HYPOTHESIS_COLUMNS,
+}
 _SPACED_HEADER = re.compile(f"(?i) *({'|'.join(_UTTERANCE)})[_-]?id +({'|'.join(_ANY_TEXT)}) *")
 
 
@@ -72,10 +79,9 @@ class TextFile:
     def header(self) -> Header | None:
         for number, line in self.records[: TITLE_LINES + 1]:
             for delimiter in "\t,;|":
-                names = [column_key(name) for name in line.split(delimiter)]
-                has = set(names).intersection
-                has_both_sides = has(REFERENCE_COLUMNS) and has(HYPOTHESIS_COLUMNS)
-                if has_both_sides or (has(ID_COLUMNS) and has(_ANY_TEXT)):
+                names = line.split(delimiter)
+                found = match_columns(names, KNOWN_COLUMNS).keys()
+                if found >= {"reference", "hypothesis"} or found >= {"id", "text"}:
                     return Header(number, delimiter, names)
         return None
 
@@ -106,20 +112,11 @@ def stray_first_line(file: TextFile) -> bool:
     return _mostly(marked) and not marked[0] and all(marked[TITLE_LINES:])
 
 
-def column_key(name: str) -> str:
-    return re.sub(r"[\W_]", "", name).lower()
-
-
-def position_of(keys: Sequence[str], wanted: Iterable[str]) -> int | None:
-    """Where the earliest of the `wanted` names stands among a table's `column_key`s."""
-    return next((keys.index(name) for name in wanted if name in keys), None)
-
-
-def text_columns(role: Role) -> tuple[str, ...]:
-    """The names that this side's column may have, the likeliest first."""
-    if role == "reference":
-        return (*REFERENCE_COLUMNS, *TEXT_COLUMNS, *HYPOTHESIS_COLUMNS)
-    return (*HYPOTHESIS_COLUMNS, *TEXT_COLUMNS, *REFERENCE_COLUMNS)
+def columns_for(role: Role) -> Synonyms:
+    """A side's own names come first, and the other side's last."""
+    sides = REFERENCE_COLUMNS, HYPOTHESIS_COLUMNS
+    own, other = sides if role == "reference" else reversed(sides)
+    return {"id": ID_COLUMNS, "text": (*own, *TEXT_COLUMNS, *other)}
 
 
 def _names_an_utterance(word: str) -> bool:

@@ -12,16 +12,17 @@ from pairmill.kernels.ragged import offsets_of
 from pairmill.pipeline.errors import InputError
 from pairmill.workflows.files.arrow import string_array, text_array
 from pairmill.workflows.files.reading import decode
-from pairmill.workflows.protein.residues import LONGEST_SEQUENCE, Encoder
+from pairmill.workflows.protein.residues import LONGEST_SEQUENCE, Encoder, Records
 
 HEADER, COMMENT, NEWLINE, SPACE = b">;\n "
 LONGEST_LINE = 4 * LONGEST_SEQUENCE  # bytes, which leaves room for gaps and blanks
 
 
-def read_fasta(name: str, chunks: Iterable[bytes], encoder: Encoder) -> pa.Array:
-    """Feed the sequences to `encoder`, and return their titles."""
-    titles: list[pa.Array] = []
-    lines_before = 0
+def read_fasta(name: str, chunks: Iterable[bytes]) -> Iterator[Records]:
+    """The records that each chunk completes."""
+    encoder, lines_before = Encoder(name), 0
+    unfinished = string_array([])  # the last title so far, whose sequence may go on
+    warned = False
     for text in _whole_lines(chunks):
         if text[-1] != NEWLINE:
             raise InputError(
@@ -45,7 +46,7 @@ def read_fasta(name: str, chunks: Iterable[bytes], encoder: Encoder) -> pa.Array
             bare[np.repeat(is_comment, lengths)] = SPACE
 
         locate = partial(_locate, name, text, lines_before)
-        if not titles:
+        if not len(unfinished):
             stray = np.flatnonzero(bare[: openers[0] if len(openers) else None] > SPACE)
             if len(stray):
                 raise InputError(
@@ -53,14 +54,22 @@ def read_fasta(name: str, chunks: Iterable[bytes], encoder: Encoder) -> pa.Array
                 )
         encoder.add(sequence_text, openers, locate)
         if len(openers):
-            titles.append(_titles(data[in_title], lengths[is_header] - 1))
+            titles = text_array(data[in_title], offsets_of(lengths[is_header] - 1))
+            if foreign := _not_utf8(titles):
+                line = lines_before + 1 + np.flatnonzero(is_header)[foreign[0]]
+                titles = _decoded(titles, foreign, None if warned else f"{name}, line {line}")
+                warned = True
+            titles = pa.concat_arrays([unfinished, pc.ascii_trim_whitespace(titles)])
+            finished, unfinished = titles[:-1], titles[-1:]
+            if len(finished):
+                yield encoder.take(ids_of(finished), finished)
         lines_before += len(ends)
         if encoder.last_length > LONGEST_SEQUENCE + 1:  # before a whole genome fills the memory
-            culprit, limit = ids_of(titles[-1])[-1], f"{LONGEST_SEQUENCE:,}"
+            culprit, limit = ids_of(unfinished)[0], f"{LONGEST_SEQUENCE:,}"
             raise InputError(f"{name}: {culprit} has more residues than the limit of {limit}")
-    if not titles:
+    if not len(unfinished):
         raise InputError(f"{name}: the file is empty: no line starts with '>'")
-    return pa.concat_arrays(titles)
+    yield encoder.take(ids_of(unfinished), unfinished)
 
 
 def _locate(name: str, text: bytes, lines_before: int, at: int) -> str:
@@ -82,13 +91,25 @@ def _whole_lines(chunks: Iterable[bytes]) -> Iterator[bytes]:
     yield b"".join([*unfinished, b"\n"])
 
 
-def _titles(lines: np.ndarray, lengths: np.ndarray) -> pa.Array:
-    titles = text_array(lines, offsets_of(lengths))
+def _not_utf8(titles: pa.Array) -> list[int]:
+    """The places of such titles. Files that `cat` has joined may hold both kinds."""
     try:
         titles.validate(full=True)
+        return []
     except pa.ArrowInvalid:
-        titles = string_array(map(decode, titles.view(pa.large_binary()).to_pylist()))
-    return pc.ascii_trim_whitespace(titles)
+        raw = titles.view(pa.large_binary()).to_pylist()
+        return [
+            at for at, title in enumerate(raw) if title.decode(errors="ignore").encode() != title
+        ]
+
+
+def _decoded(titles: pa.Array, foreign: list[int], place: str | None) -> pa.Array:
+    raw = titles.view(pa.large_binary()).to_pylist()
+    lines = decode(b"".join(raw[at] for at in foreign), place).split("\n")
+    decoded = dict(zip(foreign, lines, strict=False))
+    return string_array(
+        decoded[at] if at in decoded else title.decode() for at, title in enumerate(raw)
+    )
 
 
 def ids_of(titles: pa.Array) -> pa.Array:

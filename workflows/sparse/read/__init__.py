@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import IO, Any
 
 from pairmill.pipeline.errors import InputError, first_few, warn
-from pairmill.workflows.files.names import STDIN, name_of
+from pairmill.workflows.files.names import COMPRESSED, STDIN, name_of
 from pairmill.workflows.files.npy import open_npy, read_npy
 from pairmill.workflows.files.reading import chunks_of, open_bytes, read_text
 from pairmill.workflows.sparse.read.hdf5 import Names, parse_hdf5
@@ -57,7 +57,7 @@ def _read(path: str) -> MatrixFile:
         return _read_10x(Path(path))
     with open_bytes(path) as opened:
         # Archives need to seek, which pipes cannot and decompressors do slowly.
-        is_plain = isinstance(opened, io.BufferedReader) and opened.seekable()
+        is_plain = opened.seekable()
         file: IO[bytes] = opened if is_plain else io.BytesIO(opened.read())
         head = file.read(8)
         file.seek(0)
@@ -88,9 +88,10 @@ def _with_names(name: str, matrix: Any, rows: Names, columns: Names) -> MatrixFi
 def _read_10x(folder: Path) -> MatrixFile:
     def find(stem: str) -> Path | None:
         """GEO puts a sample's name before each file's, and people unpack beside the archive."""
-        pattern = re.compile(rf"([^.].*)?{stem}(\.gz|\.bz2|\.xz)?", re.IGNORECASE)
+        endings = "|".join(map(re.escape, COMPRESSED))
+        pattern = re.compile(rf"([^.].*)?{stem}({endings})?", re.IGNORECASE)
         found = sorted(path for path in paths if pattern.fullmatch(path.name))
-        if len({re.sub(r"\.(gz|bz2|xz)$", "", path.name) for path in found}) > 1:
+        if len({re.sub(f"({endings})$", "", path.name) for path in found}) > 1:
             listed = first_few([path.name for path in found])
             raise InputError(f"{folder} holds several samples ({listed}); give each a folder")
         return found[0] if found else None

@@ -13,7 +13,7 @@ import pyarrow as pa
 from pairmill.kernels.interop import to_host
 from pairmill.kernels.trips.layout import DEPOT
 from pairmill.pipeline.errors import InputError
-from pairmill.workflows.files.columns import MOST_ROWS, is_parquet, match_columns, read_columns
+from pairmill.workflows.files.columns import MOST_ROWS, find_columns, is_parquet, read_columns
 from pairmill.workflows.trips.model import Model
 from pairmill.workflows.trips.read.numbers import as_text, whole_numbers
 from pairmill.workflows.trips.read.stops import STOP_NAMES
@@ -83,7 +83,7 @@ def _group_cudf(frame: Any, model: Model | None) -> Solution | None:
     """None unless the table is faultless: the host's reader copes with the rest, or says why."""
     import cupy
 
-    found = match_columns(frame.columns, SOLUTION_COLUMNS)
+    found = find_columns(frame.columns, SOLUTION_COLUMNS)
     series = [frame[frame.columns[at]] for positions in found.values() for at in positions]
     if not (len(found) == len(series) == len(SOLUTION_COLUMNS) and 0 < len(frame) <= MOST_ROWS):
         return None

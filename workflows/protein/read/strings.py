@@ -1,0 +1,56 @@
+"""Reading sequences from a list or a dict of strings."""
+
+import os
+from collections.abc import Iterable, Mapping
+from itertools import islice
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from pairmill.kernels.ragged import offsets_of
+from pairmill.pipeline.errors import InputError
+from pairmill.workflows.files.arrow import number_array, string_array
+from pairmill.workflows.protein.residues import OPENER, Encoder, Records
+
+STRINGS_AT_ONCE = 10_000
+
+
+def read_strings(source: Any, name: str) -> Records:
+    """The ids are a dict's keys, or a list's positions. Messages call the source `name`."""
+    if isinstance(source, bytes) or not isinstance(source, Iterable):
+        kind = type(source).__name__
+        raise InputError(f"{name} must be a file, a list or a dict, not {kind}")
+    if hasattr(source, "columns"):  # iterating would give their names, which are letters too
+        raise InputError(f"{name} is a table; pass its column of sequences, or a dict")
+    if isinstance(source, list | tuple) and source and _names_a_file(source[0]):
+        raise InputError(f"{name}[0] names a file; pass one file by itself, not in a list")
+    keys = [str(key) for key in source] if isinstance(source, Mapping) else None
+    strings, count = iter(source.values() if isinstance(source, Mapping) else source), 0
+    encoder = Encoder(name)
+    while batch := list(islice(strings, STRINGS_AT_ONCE)):
+        labels = keys[count : count + len(batch)] if keys else range(count, count + len(batch))
+        texts = [OPENER + _as_bytes(name, *item) for item in zip(labels, batch, strict=True)]
+        offsets = offsets_of(np.fromiter(map(len, texts), np.int64))
+
+        def locate(at: int, offsets: np.ndarray = offsets, labels: Any = labels) -> str:
+            index = int(np.searchsorted(offsets, at, side="right")) - 1
+            return f"{name}[{labels[index]!r}], character {at - offsets[index]}"
+
+        encoder.add(b"".join(texts), offsets[:-1], locate)
+        count += len(batch)
+    ids = number_array(np.arange(count)) if keys is None else string_array(keys)
+    return encoder.take(ids, ids.cast(pa.large_string()))
+
+
+def _as_bytes(name: str, label: object, sequence: Any) -> bytes:
+    if isinstance(sequence, str):
+        return sequence.encode(errors="replace")
+    if hasattr(sequence, "__bytes__"):  # bytes, or Biopython's sequences
+        return bytes(getattr(sequence, "seq", sequence))
+    raise InputError(f"{name}[{label!r}] is {type(sequence).__name__}, not a string")
+
+
+def _names_a_file(item: object) -> bool:
+    """Or "db.fasta" would pass for a sequence with a gap."""
+    return isinstance(item, str) and "." in item and os.path.isfile(item)  # noqa: PTH113
