@@ -8,10 +8,13 @@ import functools
 import os
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from typing import Any, TypeVar
 
 import numba
 import numpy as np
+
+from pairmill.kernels.numba_cache import SourceCache
 
 Item = TypeVar("Item")
 Outcome = TypeVar("Outcome")
@@ -21,11 +24,10 @@ PARTS_PER_CORE = 4  # evens out parts of unequal cost
 
 def compiled(function: Callable[..., Any]) -> Any:
     """`numba.njit`, free of the interpreter's lock and cached on disk where that is possible."""
-    options = {"nogil": True, "error_model": "numpy"}
-    try:
-        return numba.njit(cache=True, **options)(function)
-    except RuntimeError:  # neither the package's folder nor the user's cache can be written
-        return numba.njit(**options)(function)
+    dispatcher = numba.njit(nogil=True, error_model="numpy")(function)
+    with suppress(RuntimeError):
+        dispatcher._cache = SourceCache(function)  # where `cache=True` puts Numba's own
+    return dispatcher
 
 
 def inlined(function: Callable[..., Any]) -> Any:
