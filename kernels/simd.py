@@ -47,6 +47,33 @@ def load(typing: Any, array: Any, row: Any) -> Any:
 
 
 @intrinsic
+def load_at(typing: Any, array: Any, start: Any) -> Any:
+    """`array.flat[start : start + LANES]`, of a C-contiguous array."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        data = context.make_array(array)(context, builder, arguments[0]).data
+        kind = _llvm_type(array.dtype.bitwidth).as_pointer()
+        return builder.load(builder.bitcast(builder.gep(data, [arguments[1]]), kind), align=1)
+
+    return Vector(array.dtype.bitwidth)(array, types.intp), emit
+
+
+@intrinsic
+def highest(typing: Any, vector: Any) -> Any:
+    """The largest of the lanes."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        kind = ir.FunctionType(arguments[0].type.element, [arguments[0].type])
+        name = f"llvm.vector.reduce.smax.v{LANES}i{vector.bits}"
+        largest = builder.call(
+            cgutils.get_or_insert_function(builder.module, kind, name), arguments
+        )
+        return builder.sext(largest, context.get_value_type(types.intp))
+
+    return types.intp(vector), emit
+
+
+@intrinsic
 def store(typing: Any, array: Any, row: Any, vector: Any) -> Any:
     """`array[row] = vector`, sign-extended or truncated to the array's type."""
 
