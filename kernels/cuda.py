@@ -27,12 +27,13 @@ class Kernel:
 
     `name` may be a template's instance, such as "reduce<float>". Each domain's `gpu.py` lists
     instances that cover all its code in `COMPILE_CHECKS`; the tests compile them for every
-    supported architecture.
+    supported architecture. One with an `architecture`, such as "90a", is for that alone.
     """
 
     file: str
     name: str
     defines: tuple[tuple[str, int | str], ...] = ()
+    architecture: str | None = None
 
     @property
     def source(self) -> str:
@@ -40,7 +41,8 @@ class Kernel:
 
     @property
     def options(self) -> tuple[str, ...]:
-        return ("--std=c++17", *(f"-D{name}={value}" for name, value in self.defines))
+        own = [f"-arch=sm_{self.architecture}"] if self.architecture else []
+        return ("--std=c++17", *own, *(f"-D{name}={value}" for name, value in self.defines))
 
     def launch(
         self, blocks: int | tuple[int, ...], threads: int, *arguments: Any, shared_bytes: int = 0

@@ -17,7 +17,7 @@ CHECKS = [
 ]
 
 
-def compile_to_cubin(kernel, architecture):
+def compile_with_nvrtc(kernel, architecture, output="getCUBIN"):
     from cupy_backends.cuda.libs import nvrtc
 
     program = nvrtc.createProgram(kernel.source, kernel.file, [], [])
@@ -27,15 +27,29 @@ def compile_to_cubin(kernel, architecture):
             nvrtc.compileProgram(program, [*kernel.options, f"-arch=sm_{architecture}"])
         except nvrtc.NVRTCError:
             pytest.fail(nvrtc.getProgramLog(program))
-        return nvrtc.getCUBIN(program)
+        return getattr(nvrtc, output)(program)
     finally:
         nvrtc.destroyProgram(program)
 
 
-@pytest.mark.parametrize("architecture", [75, 80, 90, 100])
-@pytest.mark.parametrize("kernel", CHECKS, ids=lambda kernel: f"{kernel.file}:{kernel.name}")
+@pytest.mark.parametrize(
+    ("kernel", "architecture"),
+    [
+        pytest.param(kernel, architecture, id=f"{kernel.file}:{kernel.name}-{architecture}")
+        for kernel in CHECKS
+        for architecture in ([kernel.architecture] if kernel.architecture else [75, 80, 90, 100])
+    ],
+)
 def test_kernel_compiles(kernel, architecture):
-    assert compile_to_cubin(kernel, architecture).startswith(b"\x7fELF")
+    assert compile_with_nvrtc(kernel, architecture).startswith(b"\x7fELF")
+
+
+def test_the_filter_uses_wgmma_on_hopper_alone():
+    """CuPy adds its own `-arch` after ours, as `compile_with_nvrtc` does."""
+    from pairmill.kernels.protein.gpu_filter import scan_kernel
+
+    assert b"wgmma" in compile_with_nvrtc(scan_kernel(90), 90, "getPTX")
+    assert b"wgmma" not in compile_with_nvrtc(scan_kernel(100), 100, "getPTX")
 
 
 def test_every_cuda_file_is_checked():

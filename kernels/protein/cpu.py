@@ -5,7 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from pairmill.kernels.cores import on_all_cores, over_ranges, read_only
-from pairmill.kernels.protein import cpu_scan, cpu_trace
+from pairmill.kernels.protein import cpu_filter, cpu_scan, cpu_trace
+from pairmill.kernels.protein.filter_rule import NOT_PASSED, among_passed
 from pairmill.kernels.protein.model import (
     FIELDS,
     NO_FLOOR,
@@ -56,12 +57,24 @@ def all_scores(
     queries: Loaded, targets: Loaded, scoring: Scoring, scratch_bytes: int
 ) -> np.ndarray:
     """The int32 matrix of every query against every target."""
-    lengths, offsets = targets.residues.lengths, queries.residues.offsets
-    order = np.argsort(-lengths, kind="stable")
+    scores = np.empty((len(queries.residues), len(targets.residues)), np.int32)
+    _fill(scores, [(np.arange(len(scores)), np.arange(scores.shape[1]))], queries, targets, scoring)
+    return scores
+
+
+def _fill(
+    scores: np.ndarray,
+    grids: list[tuple[np.ndarray, np.ndarray]],
+    queries: Loaded,
+    targets: Loaded,
+    scoring: Scoring,
+) -> None:
+    """Score all of each grid's rows against all of its columns."""
+    heights, lengths = queries.residues.lengths, targets.residues.lengths
+    offsets = queries.residues.offsets
     table = queries.table(scoring)
-    reach = int(queries.residues.lengths.max() + lengths.max()) + cpu_scan.COLUMNS
+    reach = int(heights.max() + lengths.max()) + cpu_scan.COLUMNS
     tiers = _lane_types(table[0], scoring, reach)
-    scores = np.empty((len(queries.residues), len(lengths)), np.int32)
 
     def score(task: tuple[np.ndarray, np.ndarray]) -> None:
         block, rows = task
@@ -77,12 +90,13 @@ def all_scores(
         scores[rows[:, None], block] = found[rows]
 
     tasks = []
-    for first in range(0, len(order), LANES):
-        block = order[first : first + LANES]
-        parts = min(1 + LANES * lengths[block[0]] * offsets[-1] // CELLS_PER_TASK, len(scores))
-        tasks += [(block, np.arange(part, len(scores), parts)) for part in range(parts)]
+    for rows, columns in grids:
+        order, height = columns[np.argsort(-lengths[columns], kind="stable")], heights[rows].sum()
+        for first in range(0, len(order), LANES):
+            block = order[first : first + LANES]
+            parts = min(1 + LANES * lengths[block[0]] * height // CELLS_PER_TASK, len(rows))
+            tasks += [(block, rows[part::parts].copy()) for part in range(parts)]
     on_all_cores(score, tasks)
-    return scores
 
 
 def _lane_types(table: np.ndarray, scoring: Scoring, reach: int) -> list[tuple[np.ndarray, ...]]:
@@ -109,6 +123,16 @@ def candidates(
     """At least the hits that `selection` asks for, in no order."""
     scores = all_scores(queries, targets, scoring, scratch_bytes)
     return _select(scores, targets, selection)
+
+
+def fast_candidates(
+    queries: Loaded, targets: Loaded, scoring: Scoring, selection: Selection, scratch_bytes: int
+) -> Hits:
+    """The `candidates` among the pairs that pass the filter of `filter_rule.py`."""
+    passed = cpu_filter.passed(*queries.table(scoring), queries.residues, targets.residues)
+    scores = np.full(passed.shape, NOT_PASSED, np.int32)
+    _fill(scores, cpu_filter.grids_of(passed), queries, targets, scoring)
+    return _select(scores, targets, among_passed(selection))
 
 
 def mirrored_candidates(

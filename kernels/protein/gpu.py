@@ -3,7 +3,8 @@
 import numpy as np
 
 from pairmill.kernels.cuda import DeviceArray
-from pairmill.kernels.protein import gpu_list, gpu_packed, gpu_wide
+from pairmill.kernels.protein import gpu_filter, gpu_list, gpu_packed, gpu_wide
+from pairmill.kernels.protein.filter_rule import SHORTEST, among_passed
 from pairmill.kernels.protein.gpu_packed import FIRST_INEXACT
 from pairmill.kernels.protein.gpu_select import COLLECT, Matrix
 from pairmill.kernels.protein.gpu_wide import align
@@ -31,6 +32,7 @@ __all__ = [
     "align_in_step",
     "all_scores",
     "candidates",
+    "fast_candidates",
     "load_plain",
     "load_queries",
     "load_targets",
@@ -54,6 +56,21 @@ def candidates(
 ) -> Hits:
     scores = _exact_scores(queries, targets, scoring, scratch_bytes, selection.self_shift)
     return Matrix(scores, queries, targets).candidates(selection)
+
+
+def fast_candidates(
+    queries: ResidentQueries,
+    targets: ResidentTargets,
+    scoring: Scoring,
+    selection: Selection,
+    scratch_bytes: int,
+) -> Hits:
+    if min(queries.longest, targets.longest) < SHORTEST:
+        return candidates(queries, targets, scoring, selection, scratch_bytes)
+    scores = gpu_filter.passed_scores(
+        queries, targets, scoring, scratch_bytes, selection.self_shift
+    )
+    return Matrix(scores, queries, targets).candidates(among_passed(selection))
 
 
 def mirrored_candidates(
@@ -111,6 +128,7 @@ def _exact_scores(
 
 _BYTE, _SHORT = np.dtype(np.int8), np.dtype(np.int16)
 COMPILE_CHECKS = [
+    *gpu_filter.COMPILE_CHECKS,
     FILL_STREAM,
     COLLECT,
     gpu_packed.scan_kernel(_BYTE, Shape(32, skewed=False), True, (11, 1), Mode.LOCAL),
