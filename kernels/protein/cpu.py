@@ -4,13 +4,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from pairmill.kernels.cores import on_all_cores, over_ranges, read_only
+from pairmill.kernels.cores import core_count, on_all_cores, over_ranges, read_only
 from pairmill.kernels.protein import cpu_filter, cpu_scan, cpu_trace
 from pairmill.kernels.protein.filter_rule import NOT_PASSED, among_passed
 from pairmill.kernels.protein.model import (
     FIELDS,
     NO_FLOOR,
     Alignments,
+    Costs,
     Detail,
     Hits,
     Mode,
@@ -25,6 +26,8 @@ from pairmill.kernels.simd import LANES
 
 CELLS_PER_TASK = 2**27  # long against Python's overhead, short against a tile
 CELLS_PER_SELECTION = 2**20  # of the score matrix at a time, to bound NumPy's temporaries
+SMALLEST_PIECE = 64  # residues: a smaller piece would be mostly overhead
+LARGEST_PIECE = 4096  # a larger would fall out of a core's cache
 
 
 @dataclass(frozen=True)
@@ -34,6 +37,10 @@ class Loaded:
     residues: Ragged
     profile: np.ndarray | None = None
     nbytes: int = 0
+
+    @property
+    def arrays(self) -> tuple[np.ndarray, np.ndarray]:
+        return self.residues.values, self.residues.offsets
 
     def table(self, scoring: Scoring) -> tuple[np.ndarray, bool]:
         by_position = self.profile is not None
@@ -58,7 +65,8 @@ def all_scores(
 ) -> np.ndarray:
     """The int32 matrix of every query against every target."""
     scores = np.empty((len(queries.residues), len(targets.residues)), np.int32)
-    _fill(scores, [(np.arange(len(scores)), np.arange(scores.shape[1]))], queries, targets, scoring)
+    whole = np.arange(len(scores)), np.arange(scores.shape[1])
+    _fill(scores, [whole], queries, targets, scoring, scratch_bytes)
     return scores
 
 
@@ -68,26 +76,25 @@ def _fill(
     queries: Loaded,
     targets: Loaded,
     scoring: Scoring,
+    scratch_bytes: int,
 ) -> None:
     """Score all of each grid's rows against all of its columns."""
     heights, lengths = queries.residues.lengths, targets.residues.lengths
-    offsets = queries.residues.offsets
-    table = queries.table(scoring)
+    table, costs = queries.table(scoring), _costs(scoring)
     reach = int(heights.max() + lengths.max()) + cpu_scan.COLUMNS
     tiers = _lane_types(table[0], scoring, reach)
+    affordable = (scratch_bytes - scores.nbytes) // core_count() // cpu_scan.PIECE_BYTES
+    piece = min(max(affordable, SMALLEST_PIECE), LARGEST_PIECE)
+    piece -= piece % cpu_scan.COLUMNS
 
     def score(task: tuple[np.ndarray, np.ndarray]) -> None:
-        block, rows = task
-        codes, mode = targets.residues, int(scoring.mode)
-        lanes = cpu_scan.transpose(codes.values, codes.offsets, block, mode)
-        found, pending = np.empty((len(scores), len(block)), np.int32), rows
-        for costs, edges in tiers:
+        block, pending = task
+        for gaps in tiers:
             if len(pending):
                 pending = cpu_scan.score_block(
-                    *(*table, queries.residues.values, offsets, pending),
-                    *(lanes, lengths[block], mode, costs, edges, found),
+                    *(*table, queries.arrays, targets.arrays),
+                    *(pending, block, costs, gaps, piece, scores),
                 )
-        scores[rows[:, None], block] = found[rows]
 
     tasks = []
     for rows, columns in grids:
@@ -99,22 +106,20 @@ def _fill(
     on_all_cores(score, tasks)
 
 
-def _lane_types(table: np.ndarray, scoring: Scoring, reach: int) -> list[tuple[np.ndarray, ...]]:
-    """The gap costs and edge values in each type that holds them, narrowest first."""
+def _costs(scoring: Scoring) -> Costs:
+    return int(scoring.mode), scoring.gap_open, scoring.gap_extend
+
+
+def _lane_types(table: np.ndarray, scoring: Scoring, reach: int) -> list[np.ndarray]:
+    """What opening and extending a gap add, in each type that holds the edges, narrowest first."""
     first = scoring.gap_open + scoring.gap_extend
-    edges = np.zeros(reach + 1, np.int64)
-    if scoring.mode == Mode.GLOBAL:
-        edges[1:] = -scoring.gap_open - scoring.gap_extend * np.arange(1, reach + 1)
     # No cell is worse than two gaps, and what saturates below that does not matter.
     depth = first if scoring.mode == Mode.LOCAL else 2 * first + reach * scoring.gap_extend
-    tiers = []
-    for dtype in (np.int8, np.int16, np.int32):
-        limits = np.iinfo(dtype)
-        if limits.bits >= 8 * table.itemsize and depth < limits.max:
-            zero = limits.min if scoring.mode == Mode.LOCAL else 0
-            columns = (np.array([-first, -scoring.gap_extend]), edges + zero)
-            tiers.append(tuple(np.repeat(c.astype(dtype)[:, None], LANES, 1) for c in columns))
-    return tiers
+    return [
+        np.repeat(np.array([[-first], [-scoring.gap_extend]], dtype), LANES, 1)
+        for dtype in (np.int8, np.int16, np.int32)
+        if np.iinfo(dtype).bits >= 8 * table.itemsize and depth < np.iinfo(dtype).max
+    ]
 
 
 def candidates(
@@ -131,7 +136,7 @@ def fast_candidates(
     """The `candidates` among the pairs that pass the filter of `filter_rule.py`."""
     passed = cpu_filter.passed(*queries.table(scoring), queries.residues, targets.residues)
     scores = np.full(passed.shape, NOT_PASSED, np.int32)
-    _fill(scores, cpu_filter.grids_of(passed), queries, targets, scoring)
+    _fill(scores, cpu_filter.grids_of(passed), queries, targets, scoring, scratch_bytes)
     return _select(scores, targets, among_passed(selection))
 
 
@@ -189,12 +194,11 @@ def align(
     path_offsets = offsets_of(room * (detail == Detail.PATH))
     work = np.column_stack([*pairs, path_offsets[:-1], path_offsets[1:]])
     fields, paths = np.zeros((len(work), len(FIELDS)), np.int32), np.empty(path_offsets[-1], "u1")
-    sides = [(side.residues.values, side.residues.offsets) for side in (queries, targets)]
-    costs = (int(scoring.mode), scoring.gap_open, scoring.gap_extend)
-    table = queries.table(scoring)
+    inputs = *queries.table(scoring), queries.arrays, targets.arrays
+    settings = _costs(scoring), int(detail), scratch_bytes // core_count()
     over_ranges(
         lambda start, stop: cpu_trace.align_pairs(
-            *table, *sides, work[start:stop], costs, int(detail), fields[start:stop], paths
+            *inputs, work[start:stop], *settings, fields[start:stop], paths
         ),
         len(work),
     )

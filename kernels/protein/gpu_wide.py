@@ -24,6 +24,7 @@ LANE_BYTES = 16  # of scores, for one code
 GROUP = 8  # lanes to a pair: fewer waste less on padding and filling, but keep more borders
 WHOLE_WARP_TIER = 14  # a pair of 2^14 steps takes a whole warp, or it would finish long after all
 SMALLEST_WINDOW = 32  # steps: less to repeat in a traceback against more checkpoints
+NO_WINDOWS = 2**30
 BYTES_PER_PAIR = 24  # on the card, besides its fields and its path
 PAIRS_AT_ONCE = 2**20  # of a grid, to bound the host's temporaries
 
@@ -142,18 +143,16 @@ def _form_queues(
     for tier, count in reversed(list(enumerate(np.bincount(tiers).tolist()))):
         if not count:
             continue
-        members, lanes = order[first : first + count], GROUP
-        if tier < WHOLE_WARP_TIER:
-            most_steps = int(steps[members].max())
-        else:
-            lanes = WARP
-            most_steps = int((-(-stripes[members] * GROUP // WARP) * (n[members] + WARP)).max())
-        # This window makes a pair's notes and its checkpoints about equal in size.
-        window = max(SMALLEST_WINDOW, 2 ** (tier // 2 + 1))
+        members, lanes = order[first : first + count], GROUP if tier < WHOLE_WARP_TIER else WARP
+        borders, columns = (stripes[members] - 1) // (lanes // GROUP), n[members]
         if detail == Detail.SCORE:
-            window, words = 2**30, min(most_steps, int(n[members].max()))
+            window, words = NO_WINDOWS, int(columns.max(where=borders > 0, initial=0))
         else:
-            words = window * lanes + most_steps + most_steps // window * (rows + 1) * lanes
+            # This window makes a pair's notes and its checkpoints about equal in size.
+            window = max(SMALLEST_WINDOW, 2 ** (tier // 2 + 1))
+            checkpoints = (borders + 1) * ((columns + lanes) // window)
+            kept = borders * columns + checkpoints * ((rows + 1) * lanes)
+            words = window * lanes + int(kept.max())
         queues.append((first, count, lanes, window, words))
         first += count
     return order, np.array(queues, np.int64)

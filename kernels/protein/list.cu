@@ -30,8 +30,7 @@ __device__ void build_profile(Profile profile, Table<Entry> table, Span query, i
         const auto low = table.row(query, in_low), high = table.row(query, in_low + rows);
 #pragma unroll
         for (int code = 0; code <= PADDING; ++code)
-            ((Twin*)&profile[code][quad][lane])[row] =
-                as_term(low.of[code]) | as_term(high.of[code]) << 16;
+            ((Twin*)&profile[code][quad][lane])[row] = as_terms(low, high, code);
     }
     __syncwarp();
 }

@@ -23,10 +23,15 @@ __device__ __forceinline__ const Entry* score_row(const Entry* table, bool by_po
     return table + (long long)(by_position ? position : query_codes[position]) * TABLE_WIDTH;
 }
 
-// A `score_row` that is copied into registers in the widest loads.
+// A copy of a `score_row`, made in the widest loads. Constant codes keep it in registers.
 template <typename Entry>
 struct __align__(16) ScoreRow {
-    Entry of[TABLE_WIDTH];
+    static constexpr int PER_WORD = 4 / sizeof(Entry);
+    unsigned words[TABLE_WIDTH / PER_WORD];
+
+    __device__ __forceinline__ Entry of(int code) const {
+        return words[code / PER_WORD] >> code % PER_WORD * 8 * sizeof(Entry);
+    }
 };
 
 // A set of queries, and what they score against every code.

@@ -64,6 +64,10 @@ def field_count(detail: Detail) -> int:
     return {Detail.SCORE: 1, Detail.ENDS: 3}.get(detail, len(FIELDS))
 
 
+Costs = tuple[int, int, int]
+"""`Scoring.mode`, `gap_open` and `gap_extend`, as Numba takes them."""
+
+
 class Alignments(NamedTuple):
     fields: np.ndarray  # int32, a row for each pair, `field_count` columns
     paths: Ragged | None = None  # `Step` codes

@@ -13,6 +13,8 @@
 // Defines: the gap costs FIRST and EXTEND (at most 2,047), which are faster as immediates than in
 // registers; and ARITHMETIC, to override the architecture's.
 
+#include "model.cuh"
+
 #define DPX 0         // sm_90 and later
 #define HALF_MAX 1    // sm_80 and later
 #define SATURATING 2  // sm_75, which has no packed maximum
@@ -61,6 +63,23 @@ __device__ __forceinline__ unsigned permute(unsigned a, unsigned b, unsigned sel
 
 // Selectors of `permute` for one half. Cells are never negative, so a spread sign is zero.
 constexpr unsigned A_LOW = 0x10, A_HIGH = 0x32, B_LOW = 0x54, B_HIGH = 0x76, ZERO = 0x99;
+
+constexpr int BIAS = 64;  // leaves a byte's sign clear, so `permute` can widen it with zeros
+
+// Adds BIAS to four scores from -64 to 63.
+__device__ __forceinline__ unsigned with_bias(unsigned bytes) {
+    return (bytes & 0x7f7f7f7f) ^ BIAS * 0x01010101;
+}
+
+// The terms that add two rows' scores for `code`, a constant, to the two halves.
+template <typename Entry>
+__device__ __forceinline__ Twin as_terms(const ScoreRow<Entry>& low, const ScoreRow<Entry>& high,
+                                         int code) {
+    if (sizeof(Entry) > 1) return as_term(low.of(code)) | as_term(high.of(code)) << 16;
+    const unsigned selector = 0xc480 + code % 4 * 0x1111;
+    const unsigned a = with_bias(low.words[code / 4]), b = with_bias(high.words[code / 4]);
+    return subtract(permute(a, b, selector), BIAS);
+}
 
 #if ARITHMETIC == DPX
 

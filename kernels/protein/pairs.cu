@@ -12,25 +12,17 @@
 #include "model.cuh"
 #include "packed.cuh"
 
-constexpr int BIAS = 64;  // leaves each byte's sign clear, so `permute` can widen it with zeros
 constexpr int UNROLL = 8;
 
 // Byte 2 × row + half of profile[code][lane] is that row's biased score.
-__device__ void build_profile(uint4 (*profile)[WARP], int first_row, Span query,
-                              const signed char* table, bool by_position, const Code* query_codes) {
+__device__ void build_profile(uint4 (*profile)[WARP], Table<signed char> table, Span query,
+                              int first_row) {
 #pragma unroll
     for (int held = 0; held < 2 * ROWS; ++held) {
-        uint4 halves[2] = {};
-        if (first_row + held < query.length) {
-            const uint4* row = (const uint4*)score_row(table, by_position, query_codes,
-                                                       query.start + first_row + held);
-            halves[0] = row[0], halves[1] = row[1];
-        }
-        const unsigned words[] = {halves[0].x, halves[0].y, halves[0].z, halves[0].w,
-                                  halves[1].x, halves[1].y, halves[1].z};
+        const auto scores = table.row(query, first_row + held);
 #pragma unroll
         for (int code = 0; code <= PADDING; ++code) {
-            const unsigned biased = (words[code / 4] & 0x7f7f7f7f) ^ BIAS * 0x01010101;
+            const unsigned biased = with_bias(scores.words[code / 4]);
             unsigned char* bytes = (unsigned char*)&profile[code][threadIdx.x];
             bytes[held % ROWS * 2 + held / ROWS] = biased >> code % 4 * 8;
         }
@@ -38,7 +30,7 @@ __device__ void build_profile(uint4 (*profile)[WARP], int first_row, Span query,
 }
 
 __global__ void __launch_bounds__(WARP)
-    pair_scores(const signed char* table, int by_position, const Code* query_codes,
+    pair_scores(const signed char* entries, int by_position, const Code* query_codes,
                 const Span* queries, const Code* target_codes, const Span* targets,
                 const int* pairs, int count, int group_size, int* scores) {
     __shared__ uint4 profile[PADDING + 1][WARP];
@@ -46,7 +38,8 @@ __global__ void __launch_bounds__(WARP)
     const int item = blockIdx.x * (WARP / group_size) + threadIdx.x / group_size;
     const int pair = pairs[min(item, count - 1)];
     const Span target = targets[pair];
-    build_profile(profile, 2 * ROWS * lane, queries[pair], table, by_position, query_codes);
+    const Table<signed char> table = {entries, by_position != 0, query_codes};
+    build_profile(profile, table, queries[pair], 2 * ROWS * lane);
 
     int steps = warp_max(target.length + 2 * group_size, group_size);
 

@@ -34,7 +34,6 @@ class Resident:
 
 @dataclass(frozen=True)
 class ResidentQueries(Resident):
-    offsets: np.ndarray
     profile: DeviceArray | None
     host_profile: np.ndarray | None
 
@@ -75,12 +74,7 @@ def load_plain(sequences: Ragged) -> Resident:
 def load_queries(queries: Queries) -> ResidentQueries:
     profile = None if queries.profile is None else cupy.asarray(queries.profile)
     plain = load_plain(queries.residues)
-    return ResidentQueries(
-        **vars(plain),
-        offsets=queries.residues.offsets,
-        profile=profile,
-        host_profile=queries.profile,
-    )
+    return ResidentQueries(**vars(plain), profile=profile, host_profile=queries.profile)
 
 
 def load_targets(targets: Ragged) -> ResidentTargets:

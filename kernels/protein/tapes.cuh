@@ -1,4 +1,6 @@
 // What the two scans share: the slots of layout.py, and how warps share out the stream of targets.
+//
+// Defines: ROWS, LANES and THREADS, as the scans describe them.
 
 #include "model.cuh"
 
@@ -27,8 +29,8 @@ __device__ void build_profile(unsigned* profile, const Slot* slots, Table<Entry>
 #pragma unroll
         for (int code = 0; code <= BOUNDARY; ++code)
             profile[code * QUADS * WARP * 4 + cell] =
-                term(low, row, code, low_scores.of[code]) +
-                (term(high, row, code, high_scores.of[code]) << 16);
+                term(low, row, code, low_scores.of(code)) +
+                (term(high, row, code, high_scores.of(code)) << 16);
     }
     __syncthreads();
 }

@@ -56,7 +56,7 @@ struct Pair {
     int m, n, first, extend;
     int lanes, lane, window;
     bool keeps_all;  // or else each border overwrites the last, and there are no checkpoints
-    int2* scratch;   // the notes of one window, and then each stripe's border and checkpoints
+    int2* scratch;   // the notes of one window, and then each stripe's checkpoints and border
 
     // Semi-global queries are padded in front, where end gaps are free, to end a lane's rows.
     __device__ int padding() const { return MODE == SEMI_GLOBAL ? -m & (ROWS - 1) : 0; }
@@ -77,12 +77,13 @@ struct Pair {
     }
 
     __device__ int2* border(int stripe) const {
-        const long long words = n + (long long)(n + lanes) / window * (ROWS + 1) * lanes;
-        return keeps_all ? scratch + window * lanes + stripe * words : scratch;
+        const long long checkpoints = (long long)(n + lanes) / window * (ROWS + 1) * lanes;
+        if (!keeps_all) return scratch;
+        return scratch + window * lanes + checkpoints + stripe * (n + checkpoints);
     }
 
     __device__ int2* checkpoint(int stripe, int step) const {
-        return border(stripe) + n + (step / window - 1) * (ROWS + 1) * lanes + lane;
+        return border(stripe) - step / window * (ROWS + 1) * lanes + lane;
     }
 };
 
@@ -92,7 +93,7 @@ __device__ void build_profile(Profile profile, const Pair& pair, int stripe) {
         const ScoreRow<Entry> scores = pair.table.row(pair.query, pair.rows_above(stripe) + row);
 #pragma unroll
         for (int code = 0; code < PADDING; ++code)
-            ((Entry*)&profile[code][threadIdx.x])[row] = scores.of[code];
+            ((Entry*)&profile[code][threadIdx.x])[row] = scores.of(code);
     }
 }
 

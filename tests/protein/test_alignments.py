@@ -2,6 +2,7 @@
 
 import re
 
+import numpy as np
 import pandas as pd
 import pytest
 from hypothesis import example, given, settings
@@ -87,3 +88,57 @@ def test_a_pair_with_no_positive_score(device):
     row = protein.align(["WWW"], ["PPP"], columns="std,score", device=device).iloc[0]
     assert (row["score"], row["length"]) == (0, 0)
     assert all(pd.isna(row[name]) for name in ("qstart", "qend", "sstart", "send", "evalue"))
+
+
+@pytest.mark.parametrize("mode", MODES)
+@pytest.mark.parametrize("gaps", [(11, 1), (0, 1), (3, 0)])
+def test_ties_and_long_gaps_in_any_budget(device, mode, gaps):
+    """Few letters make many equal paths, and these cross every kind of border and checkpoint."""
+    rng = np.random.default_rng(0)
+    sizes = [(150, 600), (600, 150), (290, 290), (20, 700), (17, 33), (129, 64)]
+    queries, targets = (
+        ["".join(rng.choice(list("AWP"), size[side])) for size in sizes] for side in (0, 1)
+    )
+    options = {"mode": mode, "gap_open": gaps[0], "gap_extend": gaps[1], "device": device}
+    rows = rows_of(queries, targets, **options)
+    assert rows == rows_of(queries, targets, memory="66kB", **options)
+    for row, q, t in zip(rows, queries, targets, strict=True):
+        expected = gotoh(q, t, lambda i, j, q=q, t=t: blosum62(q[i], t[j]), mode, *gaps)
+        assert (row["score"], row["qend"] or 0, row["send"] or 0, row["cigar"]) == expected
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("mode", MODES)
+@pytest.mark.parametrize("scoring", [{}, {"match": 300, "mismatch": -200, "gap_extend": 40}])
+def test_pairs_of_very_unequal_sizes_together(mode, scoring):
+    lengths = np.random.default_rng(0).integers(0, 300, (2, 60)).tolist()
+    queries = family([*lengths[0], 1600, 2100, 3, 2500])
+    targets = family([*lengths[1], 1700, 1300, 17000, 40], seed=1)
+    expected = rows_of(queries, targets, mode=mode, device="cpu", **scoring)
+    assert rows_of(queries, targets, mode=mode, device="gpu", **scoring) == expected
+
+
+GIANT = """
+import sys
+from pairmill import protein
+
+length, giant_is_query = int(sys.argv[1]), sys.argv[2] == "query"
+piece = "MKWCHHWY"
+sides = ["G" * (length - 1000) + piece + "G" * (1000 - len(piece))], [piece]
+for mode in ("local", "global"):
+    hits = protein.search(
+        *sides[:: 1 if giant_is_query else -1], mode=mode, columns="score,nident,length",
+        device="cpu", memory="64MB", quiet=True,
+    )
+    print(*hits.iloc[0])
+"""
+
+
+@pytest.mark.parametrize("side", ["query", "target"])
+def test_the_longest_sequence_takes_little_memory_on_a_cpu(with_peak, side):
+    with_peak(GIANT, 2000, side)  # compiling would count in the peak
+    _, usual = with_peak(GIANT, 2000, side)
+    printed, peak = with_peak(GIANT, 10**7, side)
+    own = sum(blosum62(letter, letter) for letter in "MKWCHHWY")
+    assert printed.splitlines() == [f"{own} 8 8", f"{own - 22 - (10**7 - 8)} 8 {10**7}"]
+    assert peak - usual < 150e6

@@ -77,23 +77,37 @@ def test_many_warps_sharing_many_bands(mode):
     check_against_the_cpu(queries, targets, mode=mode)
 
 
-def test_a_database_larger_than_the_budget_streams_within_it(monkeypatch):
+@pytest.fixture
+def used(monkeypatch):
+    """The bytes that were newly in use on the card at each launch."""
     import cupy
 
-    pool, budget, used = cupy.get_default_memory_pool(), 2**20, []
-    queries, targets = family([200, 1500]), family([500] * 4000, seed=1)
-    launch = Kernel.launch
+    forget()
+    pool, launch, seen = cupy.get_default_memory_pool(), Kernel.launch, []
+    before = pool.used_bytes()
 
     def watched(*arguments, **options):
-        used.append(pool.used_bytes())
+        seen.append(pool.used_bytes() - before)
         launch(*arguments, **options)
 
     monkeypatch.setattr(Kernel, "launch", watched)
-    forget()
-    before = pool.used_bytes()
-    hits = protein.search(queries, targets, device="gpu", memory=budget)
-    assert 0 < max(used) - before <= budget
+    return seen
+
+
+def test_a_database_larger_than_the_budget_streams_within_it(used):
+    queries, targets = family([200, 1500]), family([500] * 4000, seed=1)
+    hits = protein.search(queries, targets, device="gpu", memory=2**20)
+    assert 0 < max(used) <= 2**20
     assert hits.equals(protein.search(queries, targets, device="cpu"))
+
+
+def test_a_long_list_is_scored_within_its_budget(used):
+    queries, targets = family([10, 260, 600]), family([20, 30, 1500, 600], seed=1)
+    rng, budget, inputs = np.random.default_rng(0), 2**17, 2**16
+    pairs = np.repeat(range(3), [4000, 200, 60]), rng.choice(4, 4260, p=[0.45, 0.45, 0.05, 0.05])
+    expected = protein.scores(queries, targets, device="cpu")[pairs]
+    np.testing.assert_array_equal(listed_scores(queries, targets, pairs, budget), expected)
+    assert 0 < max(used) <= budget + inputs
 
 
 def listed_scores(queries, targets, pairs, scratch_bytes=2**28, profile=None):

@@ -199,3 +199,20 @@ def test_one_rectangle_gives_the_candidates_of_both_sides(device, mode, top, shi
             listed = hits.target[hits.query == owner].tolist()
             assert needed <= set(listed) <= possible
             assert len(set(listed)) == len(listed) <= len(needed) + 4 * top
+
+
+@pytest.mark.parametrize("mode", MODES)
+@pytest.mark.parametrize("with_profiles", [False, True])
+def test_a_cpu_takes_the_longer_side_in_pieces(mode, with_profiles):
+    long, short = family([0, 63, 64, 65, 129, 700]), family([0, 1, 61, 64, 67, 200], seed=1)
+    for queries, targets in ((long, short), (short, long)):
+        letters = protein.PROFILE_LETTERS
+        profiles = [
+            np.array([[blosum62(a, b) for b in letters] for a in query], int).reshape(-1, 24)
+            for query in queries
+        ]
+        options = {"profiles": profiles if with_profiles else None, "mode": mode, "device": "cpu"}
+        found = protein.scores(queries, targets, memory="100kB", **options)
+        np.testing.assert_array_equal(found, protein.scores(queries, targets, **options))
+        expected = parasail_matrix(queries[1:], targets[1:], mode=mode)
+        np.testing.assert_array_equal(found[1:, 1:], expected)
