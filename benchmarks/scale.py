@@ -1,45 +1,37 @@
 """What a cluster costs, and how far it scales: python -m benchmarks.scale [cpu|gpu]
 
-On a GPU, P3 in-process and through a started LocalCUDACluster (half a minute). On a CPU, a
-simulation of many cards, and the client's memory over 100,000 tiles (a quarter of an hour).
+On a GPU, P3 in-process and through a started LocalCUDACluster (half a minute). On a CPU, the
+engine's own limits and a simulation of many cards (ten minutes).
 """
 
-import asyncio
 import dataclasses
-import logging
 import multiprocessing
 import tempfile
 import time
 import warnings
 from collections.abc import Iterator
 from concurrent.futures import ProcessPoolExecutor
-from contextlib import contextmanager
 from pathlib import Path
-from unittest.mock import patch
 
-import dask
 import numpy as np
 import psutil
-from distributed import Client, Worker
+from distributed import Client
 
 import pairmill
-from benchmarks.harness import Measurement, main
+from benchmarks.harness import Measurement, main, median_seconds, peak_bytes
 from benchmarks.protein import SCORES_ONLY, check_hits
-from benchmarks.protein_inputs import cells, four_proteomes, proteins
-from pairmill import protein
-from pairmill.pipeline import run as engine
-from pairmill.pipeline.cluster.settings import DASK_CONFIG
+from benchmarks.protein_inputs import cells, four_proteomes, proteins, random_set
+from benchmarks.simulation import CARD, MEASURED_RATE, SleepingSearch, many_workers, sequences_like
+from pairmill import protein, sparse
 from pairmill.pipeline.job import Job, Rates, Workspace
 from pairmill.pipeline.planning import grid, split_count
 from pairmill.pipeline.run import plan, run
-from pairmill.workflows.protein import request
-from pairmill.workflows.protein.job import Search
+from pairmill.workflows.protein.hit_columns import STANDARD
+from pairmill.workflows.protein.request import Request
+from pairmill.workflows.protein.settings import Filters, Scheme
+from pairmill.workflows.protein.write import table_writer
 
-# P3's tiles on an H200: cells a second, and the spread of each tile's time about that rate.
-MEASURED_RATE, MEASURED_SPREAD = 6.3e12, 0.02
-CARD = Workspace("gpu", 56 * 2**30)
 SIMULATED_SECONDS = 62
-WORKERS_PER_PROCESS = 16  # they only sleep
 
 
 def through_a_cluster() -> Measurement:
@@ -63,77 +55,76 @@ def through_a_cluster() -> Measurement:
     return Measurement("P3", description, "gpu", seconds, rate, "TCUPS", "in-process", alone_rate)
 
 
-@dataclasses.dataclass(frozen=True)
-class SleepingSearch(Search):
-    """The real search's plan, staging and merging, with a sleep in place of the kernels."""
+def _searched(job: SleepingSearch, **options) -> float:
+    """Its seconds, with the inputs' digests and their staging."""
+    start = time.perf_counter()
+    hits = sum(len(result["score"]) for _, result in run(job, {"quiet": True} | options))
+    assert hits == len(job.queries["lengths"]) * job.top
+    return time.perf_counter() - start
 
-    def seconds(self, tile) -> float:
-        random = np.random.default_rng([tile.rows.start, tile.columns.start])
-        return tile.cost / MEASURED_RATE * max(random.normal(1, MEASURED_SPREAD), 0)
+
+def simulated(workers: int, speed_up: int) -> Measurement:
+    """A quicker card gets the same tiles, and so many more of them."""
+    rate, ecoli, proteomes = MEASURED_RATE * speed_up, proteins("ecoli"), four_proteomes()
+    targets = sequences_like(proteomes, len(proteomes) * round(32 * speed_up**0.5))
+    residues = SIMULATED_SECONDS * workers * rate / len(targets["codes"])
+    queries = sequences_like(ecoli, round(residues / np.mean([len(it) for it in ecoli])))
+    job = SleepingSearch.of(queries, targets, rate=rate)
+    with many_workers(workers) as client, tempfile.TemporaryDirectory() as run_dir:
+        seconds = _searched(job, client=client, run_dir=run_dir)
+    tiles = plan(job, CARD)
+    slept = sum(job.seconds(tiles.tile(number)) for number in range(len(tiles)))
+    description = f"{workers} sleeping workers at {rate / 1e12:g} TCUPS, {len(tiles):,} tiles"
+    efficiency = 100 * slept / workers / seconds
+    return Measurement("Simulated scaling", description, "cpu", seconds, efficiency, "%")
+
+
+@dataclasses.dataclass(frozen=True)
+class LoadingSearch(SleepingSearch):
+    """Holds its blocks in the real cache, and adds a byte to `log` for each that it loads."""
+
+    log: Path = Path()
 
     def compute(self, tile, workspace):
-        time.sleep(self.seconds(tile))
-        query = np.repeat(np.arange(tile.rows.start, tile.rows.stop), self.top)
-        target = tile.columns.start + np.arange(len(query)) % self.top
-        return {"query": query, "target": target, "score": (query ^ target).astype(np.int32) % 999}
+        def load():
+            with self.log.open("ab") as log:
+                log.write(b".")
+            return self.targets["codes"][first:last].copy()
+
+        first, last = self.targets["offsets"][[tile.columns.start, tile.columns.stop]]
+        workspace.cached(self.targets, tile.columns, load, nbytes=last - first)
+        return super().compute(tile, workspace)
 
 
-def _host_workers(address: str, count: int, security) -> None:
-    async def serve() -> None:
-        workers = [Worker(address, nthreads=1, security=security, **local) for _ in range(count)]
-        await asyncio.gather(*workers)
-        await asyncio.gather(*(worker.finished() for worker in workers))
-
-    local = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "memory_limit": 0}
-    with dask.config.set(DASK_CONFIG | {"distributed.admin.tick.interval": "1s"}):
-        logging.disable(logging.ERROR)
-        asyncio.run(serve())
-
-
-@contextmanager
-def _many_workers(count: int) -> Iterator[Client]:
-    """The scheduler and client of `pairmill.cluster`, TLS included, with lighter workers."""
-    with pairmill.cluster("local-cpu", workers=1) as client:
-        client.cluster.scale(0)
-        while client.nthreads():
-            time.sleep(0.1)
-        spawn, address = multiprocessing.get_context("spawn"), client.scheduler.address
-        hosts = [
-            spawn.Process(target=_host_workers, args=(address, len(part), client.security))
-            for part in split_count(count, WORKERS_PER_PROCESS)
-        ]
-        try:
-            for host in hosts:
-                host.start()
-            client.wait_for_workers(count, timeout=600)
-            yield client
-        finally:
-            for host in hosts:
-                host.kill()
-
-
-def simulated(workers: int) -> Measurement:
-    targets = protein.Database(four_proteomes() * 32)
-    ecoli = proteins("ecoli")
-    each = cells(ecoli, four_proteomes()) * 32 / len(ecoli) / MEASURED_RATE
-    count = round(SIMULATED_SECONDS * workers / each)
-    queries = protein.Database((ecoli * (count // len(ecoli) + 1))[:count])
-    with patch.object(request, "run", return_value=[]) as called:
-        protein.search(queries, targets, columns=SCORES_ONLY)
-    job = SleepingSearch(**vars(called.call_args.args[0]))
-    tiles = plan(job, CARD)
+def block_loads(workers: int = 8) -> Iterator[Measurement]:
+    targets = sequences_like(four_proteomes(), len(four_proteomes()) * 32)
+    queries, memory = sequences_like(proteins("ecoli"), 8000), len(targets["codes"]) // 2
     with (
-        _many_workers(workers) as client,
-        patch.object(engine, "plan", lambda job, _: plan(job, CARD)),
-        tempfile.TemporaryDirectory() as run_dir,
+        pairmill.cluster("local-cpu", workers=workers) as client,
+        tempfile.NamedTemporaryFile() as log,
     ):
-        start = time.perf_counter()
-        hits = sum(len(r["score"]) for _, r in run(job, {"client": client, "run_dir": run_dir}))
-        seconds = time.perf_counter() - start
-    assert hits == count * job.top
-    efficiency = sum(map(job.seconds, tiles)) / workers / seconds
-    description = f"{workers} sleeping workers, {len(tiles):,} tiles, with a run directory"
-    return Measurement("Simulated scaling", description, "cpu", seconds, 100 * efficiency, "%")
+        card = Workspace("gpu", memory)
+        job = LoadingSearch.of(queries, targets, card=card, log=Path(log.name))
+        client.run(plan, dataclasses.replace(job, targets=queries), card)  # imports
+        blocks = plan(job, card).blocks
+        for search in ("first", "second"):
+            seconds = _searched(job, client=client, memory=memory)
+            description = f"{blocks} blocks, 4 times one cache, {workers} workers: {search} search"
+            loads = len(log.read()) / blocks
+            yield Measurement("Loads", description, "cpu", seconds, loads, "a block")
+
+
+def planning() -> Measurement:
+    counts = (300_000, 60_000_000)
+    job = SleepingSearch.of(
+        *(sequences_like(proteins("ecoli"), n, with_letters=False) for n in counts)
+    )
+    seconds, peak = (
+        median_seconds(lambda: plan(job, CARD)),
+        peak_bytes(lambda: plan(job, CARD), "cpu"),
+    )
+    description = f"300,000 × 60 million proteins, {len(plan(job, CARD)):,} tiles"
+    return Measurement("Planning", description, "cpu", seconds, peak / 1e6, "MB")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -143,46 +134,100 @@ class Trivial(Job):
     rates = Rates(gpu=1, cpu=1)
 
     def plan(self, tile_cost, workspace):
-        return grid(split_count(self.cost, 1), [range(1)], lambda *_: 1)
+        return grid(split_count(self.cost, 1))
 
     def compute(self, tile, workspace):
         return {"values": np.full(1000, tile.rows.start)}
 
 
-def _be_the_client(address: str, security, tiles: int) -> tuple[np.ndarray, float, int]:
-    """Its own and the scheduler's megabytes at each tenth of the run, the seconds and the files."""
-    processes = psutil.Process(), psutil.Process().parent()
-    with Client(address, security=security) as client, tempfile.TemporaryDirectory() as run_dir:
-        start, resident = time.perf_counter(), []
-        results = run(Trivial(tiles), {"client": client, "run_dir": run_dir, "quiet": True})
-        for number, (_, result) in enumerate(results, 1):
-            assert result["values"][0] == number - 1
-            if number % (tiles // 10) == 0:
-                resident.append([process.memory_info().rss / 1e6 for process in processes])
-        return np.array(resident), time.perf_counter() - start, len(list(Path(run_dir).rglob("*")))
-
-
-def client_memory(tiles: int = 100_000) -> Iterator[Measurement]:
-    """From a tenth of the run to its end. The client has a process of its own, as under Slurm."""
+def _as_a_client(task, *arguments):
+    """In a process of its own, as under Slurm: a local cluster's scheduler is in this one."""
     spawn = multiprocessing.get_context("spawn")
-    with _many_workers(4) as client, ProcessPoolExecutor(1, spawn) as pool:
-        running = pool.submit(_be_the_client, client.scheduler.address, client.security, tiles)
-        resident, seconds, files = running.result()
-    for name, sizes in zip(("Client", "Scheduler"), resident.T, strict=True):
-        description = f"{tiles:,} tiles; MB at each tenth: {' '.join(f'{mb:.0f}' for mb in sizes)}"
-        growth = float(sizes[-1] - sizes[0])
-        yield Measurement(f"{name}'s growth", description, "cpu", seconds, growth, "MB")
-    description = f"empty tiles, kept in {files:,} files"
+    with many_workers(4) as client, ProcessPoolExecutor(1, spawn) as pool:
+        reach = client.scheduler.address, client.security
+        return pool.submit(_connected, *reach, task, *arguments).result()
+
+
+def _connected(address: str, security, task, *arguments):
+    with Client(address, security=security) as client, tempfile.TemporaryDirectory() as folder:
+        options = {"client": client, "run_dir": Path(folder, "run"), "device": "cpu", "quiet": True}
+        return task(Path(folder), options, *arguments)
+
+
+def _run_empty_tiles(folder: Path, options: dict, tiles: int) -> tuple[np.ndarray, float]:
+    """The client's and the scheduler's megabytes at each tenth of the run, and the seconds."""
+    processes, resident = (psutil.Process(), psutil.Process().parent()), []
+    start = time.perf_counter()
+    for number, (_, result) in enumerate(run(Trivial(tiles), options), 1):
+        assert result["values"][0] == number - 1
+        if number % (tiles // 10) == 0:
+            resident.append([process.memory_info().rss / 1e6 for process in processes])
+    return np.array(resident), time.perf_counter() - start
+
+
+def empty_tiles(tiles: int = 100_000) -> Iterator[Measurement]:
+    resident, seconds = _as_a_client(_run_empty_tiles, tiles)
+    description = f"{tiles:,} empty tiles on 4 workers"
     yield Measurement("Tile rate", description, "cpu", seconds, tiles / seconds, "tiles/s")
+    for name, sizes in zip(("Client", "Scheduler"), resident.T, strict=True):
+        growth = float(sizes[-1] - sizes[0])
+        span = f"the same run, from its first tenth, at {sizes[0]:.0f} MB"
+        yield Measurement(f"{name}'s growth", span, "cpu", seconds, growth, "MB")
+
+
+def _save_matrix(path: Path, options: dict, side: int) -> None:
+    points = np.random.default_rng(0).random((side, 8), np.float32)
+    matrix = sparse.pairwise_distances(points, out=path, **options)
+    np.testing.assert_allclose(matrix[-1], np.linalg.norm(points - points[-1], axis=1), atol=1e-3)
+
+
+def _save_hits(path: Path, options: dict, side: int) -> None:
+    peptides = [f"W{peptide}" for peptide in random_set(side, 15, seed=0)]  # every pair is a hit
+    request = Request(peptides, peptides, Scheme("local", None, None, None, 11, 1))
+    question = request.search(Filters(top=0), STANDARD)
+    question.save(table_writer(question.table, path, header=False), path, options)
+
+
+def _count_bytes(folder: Path, options: dict, save, side: int) -> tuple[int, int, int, float]:
+    """What the client reads and writes, in files and through TLS, and the output's size."""
+
+    def moved() -> int:
+        counters = psutil.Process().io_counters()
+        return counters.read_chars + counters.write_chars
+
+    save(folder / "out", options | {"run_dir": folder / "warm-up"}, 100)
+    before, start = moved(), time.perf_counter()
+    save(folder / "out", options, side)
+    crossed, seconds = moved() - before, time.perf_counter() - start
+    before = moved()
+    options["client"].submit(bytes, 10**7).result()
+    assert moved() - before > 10**7  # the counters do see the connection
+    with (folder / "out").open("rb") as file:
+        lines = sum(chunk.count(b"\n") for chunk in iter(lambda: file.read(2**24), b""))
+    return crossed, (folder / "out").stat().st_size, lines, seconds
+
+
+def client_traffic() -> Iterator[Measurement]:
+    for save, side in ((_save_matrix, 16_000), (_save_hits, 3_200)):
+        crossed, size, lines, seconds = _as_a_client(_count_bytes, save, side)
+        assert save is _save_matrix or lines == side**2
+        what = "distances" if save is _save_matrix else "hits"
+        description = f"{side**2:,} {what} to a file of {size / 1e6:,.0f} MB, on 4 workers"
+        yield Measurement(
+            "Through the client", description, "cpu", seconds, 100 * crossed / size, "%"
+        )
 
 
 def measure(device: str) -> Iterator[Measurement]:
     warnings.simplefilter("ignore", pairmill.InputWarning)
     if device == "gpu":
         yield through_a_cluster()
-    else:
-        yield from client_memory()  # first, or memory that the others freed would hide its growth
-        yield from map(simulated, (8, 64))
+        return
+    yield from empty_tiles()  # first, or memory that the others freed would hide its growth
+    yield from client_traffic()
+    yield from block_loads()
+    yield planning()
+    yield from (simulated(workers, speed_up) for workers in (64, 256) for speed_up in (1, 10))
 
 
 if __name__ == "__main__":

@@ -1,23 +1,21 @@
 """Merging the best k of each row across column tiles."""
 
+from collections.abc import Sequence
+from functools import partial, reduce
+
 import numpy as np
 
 
 def merge_best(
-    left: tuple[np.ndarray, np.ndarray],
-    right: tuple[np.ndarray, np.ndarray],
-    k: int,
-    *,
-    largest: bool = False,
+    sides: Sequence[tuple[np.ndarray, np.ndarray]], k: int, *, largest: bool = False
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The best k (values, indices) of each row, from two such pairs of 2-D arrays.
+    """The best k (values, indices) of each row, from several such pairs of 2-D arrays.
 
     Ties go to the lower index. NaN beats every number, as in `numpy.argmin` and `argmax`.
     """
-    if k == left[0].shape[1] == right[0].shape[1] == 1:
-        return _better(left, right, largest)
-    values = np.concatenate([left[0], right[0]], axis=1)
-    indices = np.concatenate([left[1], right[1]], axis=1)
+    if all(values.shape[1] == k == 1 for values, _ in sides):
+        return reduce(partial(_better, largest=largest), sides)
+    values, indices = (np.concatenate(arrays, axis=1) for arrays in zip(*sides, strict=True))
     if values.dtype.kind == "f":
         keys = (indices, -values if largest else values, ~np.isnan(values))
         order = np.lexsort(keys, axis=1)[:, :k]

@@ -1,13 +1,17 @@
 """A job's large input: flat arrays that reach workers as files to map, never as messages."""
 
 import mmap
+import os
 import shutil
+import socket
 import uuid
 import weakref
+from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from types import SimpleNamespace
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
@@ -16,30 +20,61 @@ from pairmill.pipeline.errors import RunError
 from pairmill.pipeline.execute.cache import forget
 
 
+class Stamp(NamedTuple):
+    """What changes when a file is replaced or rewritten."""
+
+    size: int
+    modified: int
+    inode: int
+    host: str
+
+    @classmethod
+    def of(cls, path: Path) -> "Stamp":
+        facts = path.stat()
+        return cls(facts.st_size, facts.st_mtime_ns, facts.st_ino, socket.gethostname())
+
+    def matches(self, other: "Stamp") -> bool:
+        # Some shared file systems number a file differently on each node.
+        same_file = self.inode == other.inode or self.host != other.host
+        return same_file and (self.size, self.modified) == (other.size, other.modified)
+
+
 @dataclass(frozen=True)
 class MappedFile:
-    """Where an array lies in a file."""
+    """Where an array lies in a file. A user's own file has a `stamp`; a staged one needs none."""
 
     path: Path
     dtype: np.dtype
     shape: tuple[int, ...]
     offset: int
     order: Literal["C", "F"]
+    stamp: Stamp | None = None
 
     def open(self) -> np.ndarray:
         if 0 in self.shape:  # nothing cannot be mapped
             return np.empty(self.shape, self.dtype)
+        self.check_unchanged()
         mapped = np.memmap(self.path, self.dtype, "r", self.offset, self.shape, self.order)
         return np.asarray(mapped)
+
+    def check_unchanged(self) -> None:
+        with suppress(FileNotFoundError):
+            if self.stamp is None or self.stamp.matches(Stamp.of(self.path)):
+                return
+        raise RunError(f"{self.path} was replaced, rewritten or removed while it was in use")
 
 
 class Dataset:
     """Named host arrays that do not change. Index it by name.
 
-    What is staged or cached for a dataset lasts as long as the object does.
+    What is staged or cached for a dataset lasts as long as the object does. An ordinary pickle
+    holds the arrays; `for_workers` gives one that holds their places.
     """
 
     def __init__(self, **arrays: np.ndarray) -> None:
+        self._adopt(arrays)
+
+    def _adopt(self, arrays: dict[str, np.ndarray]) -> None:
         self.token = uuid.uuid4().hex
         self.derived: frozenset[str] = frozenset()
         self._arrays = arrays
@@ -69,15 +104,22 @@ class Dataset:
     def paths(self) -> list[Path]:
         return [file.path for file in self._files.values()]
 
-    def stage(self, parent: Path) -> None:
-        """Write each array that is not yet in a file to a private folder under `parent`."""
-        missing = [name for name in self._arrays if not self._is_staged(name, parent)]
-        if not missing:
-            return
+    @property
+    def mapped(self) -> list[MappedFile]:
+        """The files that are the user's own."""
+        return [file for file in self._files.values() if file.stamp]
+
+    def for_workers(self, staging: Path) -> tuple[Callable[..., "Dataset"], tuple[Any, ...]]:
+        """As `__reduce__`, after writing to `staging` the arrays that are not yet in a file."""
+        if missing := [name for name in self._arrays if not self._is_staged(name, staging)]:
+            self._stage(missing, staging)
+        return _by_reference, (self.token, self.derived, self._files)
+
+    def _stage(self, names: list[str], parent: Path) -> None:
         folder = private_folder(parent, "inputs")
         remove = weakref.finalize(self, shutil.rmtree, folder, ignore_errors=True)
         try:
-            files = {name: _save(folder / f"{name}.npy", self._arrays[name]) for name in missing}
+            files = {name: _save(folder / f"{name}.npy", self._arrays[name]) for name in names}
         except OSError as error:
             remove()
             raise RunError(f"cannot stage inputs in {parent}: {error.strerror or error}") from error
@@ -90,8 +132,21 @@ class Dataset:
         return in_reach and name in self._files and self._files[name].path.is_file()
 
     def __getstate__(self) -> dict[str, Any]:
-        unstaged = {name: a for name, a in self._arrays.items() if name not in self._files}
-        return vars(self) | {"_arrays": unstaged}
+        return {"_arrays": {name: self[name] for name in self.names}, "derived": self.derived}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        # The first release's pickles name the files of staged arrays in place of the arrays.
+        files = state.get("_files", {})
+        found = {name: np.array(file.open()) for name, file in files.items() if file.path.exists()}
+        self._adopt(state["_arrays"] | found)
+        self.derived = state["derived"]
+
+
+def _by_reference(token: str, derived: frozenset[str], files: dict[str, MappedFile]) -> Dataset:
+    """With no finalizer: what a worker has cached outlasts the run."""
+    dataset = Dataset.__new__(Dataset)
+    vars(dataset).update(token=token, derived=derived, _arrays={}, _files=files, _staged_under={})
+    return dataset
 
 
 def _save(path: Path, array: np.ndarray) -> MappedFile:
@@ -116,8 +171,18 @@ def _file_of(array: np.ndarray) -> MappedFile | None:
     # A copy-on-write map may differ from its file.
     if root.mode == "c" or root.filename is None or not array.flags.forc:
         return None
+    path = Path(root.filename).resolve()
+    if not _is_mapped_from(root.ctypes.data, path):
+        return None
     if root.mode != "r":
         root.flush()
     offset = root.offset + array.ctypes.data - root.ctypes.data
-    path = Path(root.filename).resolve()
-    return MappedFile(path, array.dtype, array.shape, offset, _order_of(array))
+    return MappedFile(path, array.dtype, array.shape, offset, _order_of(array), Stamp.of(path))
+
+
+def _is_mapped_from(address: int, path: Path) -> bool:
+    """False if another file has taken the name since it was mapped."""
+    ending = b" " + os.fsencode(path)
+    lines = Path("/proc/self/maps").read_bytes().splitlines()
+    spans = (line.split()[0].split(b"-") for line in lines if line.endswith(ending))
+    return any(int(low, 16) <= address < int(high, 16) for low, high in spans)

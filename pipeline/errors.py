@@ -3,7 +3,8 @@
 import math
 import numbers
 import warnings
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
 from typing import Any
 
 
@@ -33,6 +34,17 @@ def describe(error: BaseException) -> str:
     """An unexpected exception in one line."""
     message = str(error).strip().partition("\n")[0]
     return f"{type(error).__name__}: {message}" if message else type(error).__name__
+
+
+@contextmanager
+def writing(place: object) -> Iterator[None]:
+    """Name the place, if the disk refuses. A pipe whose reader has left is no failure."""
+    try:
+        yield
+    except BrokenPipeError:
+        raise
+    except OSError as error:
+        raise RunError(f"cannot write {place}: {error.strerror or error}") from error
 
 
 def check_choice(name: str, value: object, choices: Collection[str]) -> None:

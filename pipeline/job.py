@@ -1,14 +1,15 @@
 """What a domain tells the engine."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import ClassVar, Literal, NamedTuple
+from typing import IO, ClassVar, Literal, NamedTuple
 
 import numpy as np
 
 from pairmill.pipeline.dataset import Dataset
 from pairmill.pipeline.execute import cache
+from pairmill.pipeline.planning import Plan, Tile
 
 Device = Literal["gpu", "cpu"]
 
@@ -18,18 +19,8 @@ Result = dict[str, np.ndarray]
 INCIDENTAL = {"pairmill": "incidental"}
 """The metadata of a field that may differ when a run resumes: a file's name, or an estimate."""
 
-
-@dataclass(frozen=True, slots=True)
-class Tile:
-    """A rectangle of the work, and its cost in the job's unit."""
-
-    rows: range
-    columns: range
-    cost: float
-
-    def __str__(self) -> str:
-        rows, columns = self.rows, self.columns
-        return f"rows {rows.start}:{rows.stop}, columns {columns.start}:{columns.stop}"
+# A cluster takes longer than this to hand out a job, and to hand its answer back.
+QUICK_SECONDS = 0.05
 
 
 class Rates(NamedTuple):
@@ -62,10 +53,11 @@ class Workspace:
         Pass an estimate as `nbytes` to make room before building. A value larger than the whole
         cache is returned but not kept.
         """
-        place = (self.device, self._card(), key)
+        place = (self.device, self.card(), key)
         return cache.fetch(owner.token, place, build, nbytes, self.cache_bytes)
 
-    def _card(self) -> int | None:
+    def card(self) -> int | None:
+        """The number of this thread's current card."""
         if self.device == "cpu":
             return None
         import cupy
@@ -77,7 +69,8 @@ class Job(ABC):
     """One comparison. Subclasses are frozen dataclasses that travel to the workers.
 
     Large inputs are fields of type `Dataset`, which travel as references. The other fields are
-    small. Together, those that are not `INCIDENTAL` determine the answer.
+    small. Together, those that are not `INCIDENTAL` determine the answer. A field that is
+    added after a release needs a default that gives the old answer; stored runs then resume.
     """
 
     name: ClassVar[str]
@@ -93,28 +86,67 @@ class Job(ABC):
     def rates(self) -> Rates:
         """They size the tiles, and keep `device="auto"` on the CPU where that is quicker."""
 
+    @property
+    def is_quick(self) -> bool:
+        """Whether this process would be done before a cluster, even on its CPU."""
+        return self.cost < self.rates.cpu * QUICK_SECONDS
+
     @abstractmethod
-    def plan(self, tile_cost: float, workspace: Workspace) -> Sequence[Tile]:
-        """Tiles of about `tile_cost` that fit `workspace`, in row order, then column order."""
+    def plan(self, tile_cost: float, workspace: Workspace) -> Plan:
+        """Tiles of about `tile_cost` that fit `workspace`."""
 
     @abstractmethod
     def compute(self, tile: Tile, workspace: Workspace) -> Result:
-        """Runs on a worker. Must accept any rectangle, not only those of `plan`."""
+        """Must accept any rectangle, not only those of `plan`."""
 
     @property
     def merges(self) -> bool:
         """Whether tiles that share rows are merged, or else handed over one by one."""
         return False
 
-    def merge(self, left: Result, right: Result) -> Result:
-        """Combine results for the same rows; `left` has the lower columns and wins ties."""
+    @property
+    def splits_columns(self) -> bool:
+        """Whether a tile that does not fit may be halved by columns, and the halves merged."""
+        return self.merges
+
+    def merge(self, parts: Sequence[Result]) -> Result:
+        """Combine results for the same rows, lower columns first. The first may be a merge."""
         raise NotImplementedError(f"{self.name} does not merge")
+
+    def share(self, result: Result, rows: range) -> Result:
+        """What a mirrored tile found for `rows`, which are its rows or its columns."""
+        raise NotImplementedError(f"{self.name} has no triangular plan")
 
     @property
     def finishes(self) -> bool:
-        """Whether merged rows go back to a worker for `finish`."""
+        """Whether merged rows go through `finish`."""
         return False
 
     def finish(self, tile: Tile, merged: Result, workspace: Workspace) -> Result:
         """Work that only the winners of a merge deserve, such as a traceback."""
         raise NotImplementedError(f"{self.name} has no finishing step")
+
+
+class Writer(ABC):
+    """How a job's results become one file. It travels to the workers, as the job does."""
+
+    in_place: ClassVar[bool] = False
+    """Whether each tile's place in the file is known beforehand, so that `place` can fill it."""
+
+    def head(self) -> bytes:
+        return b""
+
+    @abstractmethod
+    def render(self, tile: Tile, result: Result) -> bytes | memoryview:
+        """The part of the file for one result."""
+
+    def join(self, parts: Iterator[bytes | memoryview], file: IO[bytes]) -> None:
+        first = next(parts, b"")  # so that a job that cannot start prints nothing
+        file.write(self.head())
+        file.write(first)
+        for part in parts:
+            file.write(part)
+
+    def place(self, tile: Tile, result: Result, descriptor: int) -> None:
+        """Write one tile, unmerged, into a file that has its `head`."""
+        raise NotImplementedError

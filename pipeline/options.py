@@ -28,7 +28,7 @@ class RunOptions(TypedDict, total=False):
 
     device: "auto" uses a GPU if one works and is quicker; "gpu" never falls back.
     client: a `distributed.Client`, or whatever `pairmill.cluster` takes; by default the active
-        client, if any.
+        client, if there is one and the job is long enough to gain. False means this process.
     run_dir: a folder that keeps finished tiles, so that the same call resumes.
     memory: each worker's budget for scratch and cache on its device, in bytes or as "4GB".
     quiet: show no progress.

@@ -1,67 +1,70 @@
-"""Running a job: the one path for in-process, local clusters and Slurm."""
+"""Running a job: the one way in, for this process, local clusters and Slurm."""
 
 import os
+import time
 from collections import deque
-from collections.abc import Generator, Iterable, Iterator, Sequence
-from contextlib import AbstractContextManager, closing, nullcontext
-from functools import partial, reduce
-from itertools import groupby
+from collections.abc import Generator, Iterable, Iterator
+from contextlib import AbstractContextManager, ExitStack, closing, contextmanager, nullcontext
+from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import IO, TYPE_CHECKING
 
-from pairmill.pipeline.execute.executors import open_executor
-from pairmill.pipeline.execute.tasks import Key, Task, join_rows
+from pairmill.pipeline.checkpoint.fingerprint import mapped_inputs
+from pairmill.pipeline.disk.atomic import commit, opened
+from pairmill.pipeline.disk.private_folders import claimed_folder
+from pairmill.pipeline.execute.assignment import Assignment, Deliver
+from pairmill.pipeline.execute.attempts import Attempts, join_rows
+from pairmill.pipeline.execute.bookkeeper import Bookkeeper, report_retries
+from pairmill.pipeline.execute.devices import workspace_here
+from pairmill.pipeline.execute.executors import Executor, open_executor
+from pairmill.pipeline.execute.output import Draft, Join
+from pairmill.pipeline.execute.tasks import Groups
 from pairmill.pipeline.execute.window import Window
-from pairmill.pipeline.job import Job, Result, Tile, Workspace
-from pairmill.pipeline.monitor.progress import Progress
-from pairmill.pipeline.options import RUNS_VARIABLE, RunOptions, check_options
+from pairmill.pipeline.job import Job, Rates, Result, Workspace, Writer
+from pairmill.pipeline.options import RUNS_VARIABLE, RunOptions, check_options, memory_in_bytes
+from pairmill.pipeline.planning import Plan, Tile
 
 if TYPE_CHECKING:
     from pairmill.pipeline.checkpoint.run_dir import RunDirectory
 
-# Long against a task's 4 ms of overhead; short against a run's tail, or the loss from a crash.
+Results = Generator[tuple[Tile, Result], None, None]
+
+# Long against saving and merging a tile; short against a run's tail, or the loss from a crash.
 TILE_SECONDS = 0.25
-# A larger job may get more workers, whose tiles must not outpace the scheduler. Past
-# `ENOUGH_TILES` they grow, up to `MOST_GROWTH` times, and past `MOST_TILES` without limit.
+# Past `ENOUGH_TILES` they grow, up to `MOST_GROWTH` times, and past `MOST_TILES` without limit.
 ENOUGH_TILES, MOST_GROWTH, MOST_TILES = 1000, 4, 100_000
+# A single tile that should take less stays on the caller's thread, where no signal can stop it.
+INSTANT_SECONDS = 0.002
 
 
-def run(job: Job, options: RunOptions) -> Generator[tuple[Tile, Result], None, None]:
+def run(job: Job, options: RunOptions, *, merged: bool = True) -> Results:
     """Yield the job's results in row order, holding only a bounded window of them.
 
-    Where the job merges, each yielded tile spans all the columns.
+    Where the job merges, each yielded tile spans all the columns, unless `merged` is False.
     """
-    check_options(options)
-    with _open_run_dir(job, options) as directory, open_executor(job, options) as executor:
-        new_plan = partial(plan, job, executor.workspace)
-        tiles = directory.adopt_plan(new_plan, executor.workspace) if directory else new_plan()
-        merging = job.merges and any(tile.columns != tiles[0].columns for tile in tiles)
-
-        def tasks() -> Iterator[Task]:
-            finish = job.finishes and not merging
-            return (Task(Key("compute", n), tile, finish) for n, tile in enumerate(tiles))
-
-        total = sum(tile.cost for tile in tiles)
-        resumed = sum(t.tile.cost for t in tasks() if t.key in directory) if directory else 0
-        progress = Progress(job, total, resumed, options.get("quiet", False))
-        executor.begin(len(tiles))
-        window = Window(executor, tasks(), progress, directory)
-        with closing(progress):
-            results: Iterator[tuple[Tile, Result]]
-            results = ((task.tile, window.take(task)) for task in tasks())
-            if merging:
-                results = _merged(job, results)
-            if merging and job.finishes:
-                results = _finished(results, window, executor.window)
-            yield from results
-        executor.end(progress.status)
+    with _start(job, options) as start:
+        yield from start.results(merged)
 
 
-def plan(job: Job, workspace: Workspace) -> Sequence[Tile]:
-    """The job's tiles. They depend on the device and its budget, never on the workers' number."""
-    least, total = getattr(job.rates, workspace.device) * TILE_SECONDS, job.cost
-    grown = min(total / ENOUGH_TILES, least * MOST_GROWTH)
-    return job.plan(max(least, grown, total / MOST_TILES), workspace)
+def write(job: Job, options: RunOptions, writer: Writer, target: Path | IO[bytes]) -> None:
+    """Write the job's results to a stream, or to a file that appears whole or not at all.
+
+    Workers write the file themselves, if they can reach its folder.
+    """
+    with _start(job, options) as start, ExitStack() as stack:
+        if isinstance(target, Path) and start.can_deliver:
+            folder = stack.enter_context(claimed_folder(target.resolve().parent, ".pairmill-"))
+            if start.executor.reaches(folder):
+                return commit(_drafted(start, Draft(writer, folder, str(target))), target.resolve())
+        file = stack.enter_context(opened(target))
+        in_place = writer.in_place and isinstance(target, Path)
+        results = stack.enter_context(closing(start.results(merged=not in_place)))
+        if not in_place:
+            return writer.join((writer.render(*pair) for pair in results), file)
+        file.write(writer.head())
+        for tile, result in results:
+            writer.place(tile, result, file.fileno())
+        return None
 
 
 def concatenate(results: Iterable[tuple[Tile, Result]]) -> Result:
@@ -70,6 +73,83 @@ def concatenate(results: Iterable[tuple[Tile, Result]]) -> Result:
     if len(parts) == 1:
         return parts[0]
     return join_rows(parts) if parts else {}
+
+
+def plan(job: Job, workspace: Workspace) -> Plan:
+    """The job's tiles. They depend on the device and its budget, never on the workers' number."""
+    least, total = getattr(job.rates, workspace.device) * TILE_SECONDS, job.cost
+    grown = min(total / ENOUGH_TILES, least * MOST_GROWTH)
+    return job.plan(max(least, grown, total / MOST_TILES), workspace)
+
+
+def resident_workspace(options: RunOptions) -> Workspace | None:
+    """The one way round the engine: arrays that are on a card are worked on there, by the caller.
+
+    None if the options ask for what only the engine gives.
+    """
+    check_options(options)
+    if options.get("device") == "cpu" or options.get("client") or options.get("run_dir"):
+        return None
+    return local_workspace(options | RunOptions(device="gpu"), Rates(1, 1))
+
+
+def local_workspace(options: RunOptions, rates: Rates) -> Workspace:
+    """The device and budget that a run in this process would have."""
+    check_options(options)
+    memory = memory_in_bytes(options.get("memory"))
+    return workspace_here(options.get("device", "auto"), rates, memory)
+
+
+class _Start:
+    """One start of a job, with its executor and, if it has one, its run directory."""
+
+    def __init__(
+        self, job: Job, executor: Executor, directory: "RunDirectory | None", quiet: bool
+    ) -> None:
+        self.job, self.executor, self._directory, self.quiet = job, executor, directory, quiet
+        new_plan = partial(plan, job, executor.workspace)
+        self._plan = directory.adopt_plan(new_plan, executor.workspace) if directory else new_plan()
+        # Where workers cannot reach the run directory, every result must come to the client.
+        self._workers_save = directory is None or executor.reaches(directory.packs.folder)
+        self.can_deliver = executor.is_remote and self._workers_save
+
+    def results(self, merged: bool, deliver: Deliver | None = None) -> Results:
+        job, executor, directory = self.job, self.executor, self._directory
+        if not len(self._plan):
+            return
+        if self._is_instant:
+            yield self._at_once()
+            return
+        groups = Groups(self._plan, merged and job.merges and self._plan.blocks > 1)
+        kept = directory.packs if directory and self._workers_save else None
+        with executor.spool() if groups.merging and self._workers_save else nullcontext() as spool:
+            inputs, began = mapped_inputs(job), time.time_ns()
+            work = Assignment(job, groups, executor.workspace, inputs, kept, spool, deliver, began)
+            books = Bookkeeper(work, directory, self.quiet)
+            with closing(books.progress), executor.serving(work, books.progress):
+                yield from Window(executor, work, books).results()
+
+    @property
+    def _is_instant(self) -> bool:
+        if len(self._plan) > 1 or self._directory or self.executor.is_remote:
+            return False
+        rate = getattr(self.job.rates, self.executor.workspace.device)
+        return self._plan.cost < rate * INSTANT_SECONDS and self.job.is_quick
+
+    def _at_once(self) -> tuple[Tile, Result]:
+        tile, workspace, attempts = self._plan.tile(0), self.executor.workspace, Attempts(self.job)
+        result = attempts.compute(tile, workspace)
+        if self.job.finishes:
+            result = attempts.finish(tile, result, workspace)
+        report_retries(attempts.retries, 0)
+        return tile, result
+
+
+@contextmanager
+def _start(job: Job, options: RunOptions) -> Iterator[_Start]:
+    check_options(options)
+    with _open_run_dir(job, options) as directory, open_executor(job, options) as executor:
+        yield _Start(job, executor, directory, options.get("quiet", False))
 
 
 def _open_run_dir(job: Job, options: RunOptions) -> AbstractContextManager["RunDirectory | None"]:
@@ -82,24 +162,14 @@ def _open_run_dir(job: Job, options: RunOptions) -> AbstractContextManager["RunD
     return open_run_dir(job, Path(chosen or shared or "").expanduser(), in_subfolder=chosen is None)
 
 
-def _merged(job: Job, results: Iterable[tuple[Tile, Result]]) -> Iterator[tuple[Tile, Result]]:
-    def join(left: tuple[Tile, Result], right: tuple[Tile, Result]) -> tuple[Tile, Result]:
-        columns = range(left[0].columns.start, right[0].columns.stop)
-        whole = Tile(left[0].rows, columns, left[0].cost + right[0].cost)
-        return whole, job.merge(left[1], right[1])
-
-    for _, group in groupby(results, key=lambda pair: pair[0].rows):
-        yield reduce(join, group)
-
-
-def _finished(
-    merged: Iterable[tuple[Tile, Result]], window: Window, most_waiting: int
-) -> Iterator[tuple[Tile, Result]]:
-    waiting: deque[Task] = deque()
-    for number, (tile, result) in enumerate(merged):
-        waiting.append(Task(Key("finish", number), tile, True, result))
-        window.add(waiting[-1])
-        while waiting and (window.is_ready(waiting[0]) or len(waiting) > most_waiting):
-            yield waiting[0].tile, window.take(waiting.popleft())
-    for task in waiting:
-        yield task.tile, window.take(task)
+def _drafted(start: _Start, draft: Draft) -> Path:
+    if draft.writer.in_place:
+        draft.path.write_bytes(draft.writer.head())
+        deque(start.results(False, draft.place), 0)
+        return draft.path
+    parts, size = [], 0
+    for tile, described in start.results(True, draft.save_part):
+        parts.append(draft.part_of(tile).name)
+        size += int(described["size"])
+    deque(_Start(Join(draft, parts, size), start.executor, None, start.quiet).results(False), 0)
+    return draft.path

@@ -1,10 +1,9 @@
 """`map_tiles`: a user's own function on the engine."""
 
 import inspect
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import closing
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from itertools import groupby
+from functools import reduce
 from typing import Any, Literal, Unpack
 
 import numpy as np
@@ -12,10 +11,13 @@ import numpy as np
 from pairmill.kernels.interop import as_cupy, is_on_card, like, on_card_of, to_host
 from pairmill.pipeline.dataset import Dataset
 from pairmill.pipeline.errors import InputError, check_choice, check_number
-from pairmill.pipeline.job import Job, Rates, Result, Tile, Workspace
+from pairmill.pipeline.job import Job, Rates, Result, Workspace
 from pairmill.pipeline.options import RunOptions
-from pairmill.pipeline.planning import grid, split_count
-from pairmill.pipeline.run import concatenate, run
+from pairmill.pipeline.planning import Plan, Tile, grid, split_count
+from pairmill.pipeline.run import concatenate, run, write
+from pairmill.workflows.files.names import PathLike
+from pairmill.workflows.files.npy_output import RowsWriter, check_out
+from pairmill.workflows.files.output import destination
 
 Merge = Literal["sum", "min", "max"] | Callable[[Any, Any], Any] | None
 
@@ -33,6 +35,7 @@ def map_tiles(
     merge: Merge = None,
     tile_rows: int | None = None,
     tile_columns: int | None = None,
+    out: PathLike | None = None,
     **options: Unpack[RunOptions],
 ) -> Any:
     """Apply `fn` to every run of rows of `a`, against every run of rows of `b`.
@@ -48,6 +51,7 @@ def map_tiles(
 
     `tile_rows` and `tile_columns` bound the parts of `a` and of `b`; aim for 0.1 to 1 s a call.
     The result is like that of `fn`, for all of `a`: on the card if `a` is, and otherwise NumPy's.
+    With `out`, it is streamed to that `.npy` file and returned as a read-only map.
     """
     if not callable(fn):
         raise InputError(f"fn must be a function, not {fn!r}")
@@ -55,6 +59,7 @@ def map_tiles(
         check_choice("merge", merge, REDUCTIONS)
     if b is None and (merge is not None or tile_columns is not None):
         raise InputError("merge and tile_columns need b")
+    check_out(out)
     job = MapTiles(
         fn,
         _dataset("a", a),
@@ -63,8 +68,11 @@ def map_tiles(
         _side("tile_rows", tile_rows, TILE_ROWS_ALONE if b is None else TILE_SIDE),
         _side("tile_columns", tile_columns, TILE_SIDE),
     )
-    with closing(run(job, options)) as results:
-        whole = concatenate(results if job.merges or b is None else _side_by_side(results))
+    if out is not None:
+        with destination(out) as target:
+            write(job, options, RowsWriter(SINGLE, len(job.a["values"])), target)
+        return np.load(out, mmap_mode="r")
+    whole = concatenate(run(job, options))
     if is_on_card(a):
         with on_card_of(a):
             whole = {name: like(as_cupy(array), a) for name, array in whole.items()}
@@ -94,14 +102,18 @@ class MapTiles(Job):
         return Rates(gpu=4 * tile, cpu=tile)
 
     @property
+    def is_quick(self) -> bool:
+        return False
+
+    @property
     def _column_count(self) -> int:
         return len(self.b["values"]) if self.b else 1
 
-    def plan(self, tile_cost: float, workspace: Workspace) -> list[Tile]:
+    def plan(self, tile_cost: float, workspace: Workspace) -> Plan:
         # An empty side still gets a tile, so that `fn` decides the result's type and shape.
         rows = split_count(len(self.a["values"]), self.tile_rows) or [range(0)]
         columns = split_count(self._column_count, self.tile_columns) or [range(0)]
-        return grid(rows, columns, lambda r, c: len(r) * len(c))
+        return grid(rows, columns)
 
     def compute(self, tile: Tile, workspace: Workspace) -> Result:
         parts = [_part(self.a, tile.rows, workspace)]
@@ -110,15 +122,25 @@ class MapTiles(Job):
         asked = _extra_parameters(self.fn, len(parts))
         places = {name: getattr(tile, name) for name in ("rows", "columns") if name in asked}
         result = _pack("fn", self.fn(*parts, **places), len(tile.rows))
-        if self.b and not self.merges and any(array.ndim < 2 for array in result.values()):
+        if self.b and self.combine is None and any(array.ndim < 2 for array in result.values()):
             raise InputError("without merge, fn must return matrices, to be put side by side")
         return result
 
     @property
     def merges(self) -> bool:
+        return self.b is not None
+
+    @property
+    def splits_columns(self) -> bool:
+        """Side by side, the parts of `b` may show in the result."""
         return self.combine is not None
 
-    def merge(self, left: Result, right: Result) -> Result:
+    def merge(self, parts: Sequence[Result]) -> Result:
+        if self.combine is None:
+            return {name: np.hstack([part[name] for part in parts]) for name in parts[0]}
+        return reduce(self._combined, parts)
+
+    def _combined(self, left: Result, right: Result) -> Result:
         if callable(self.combine):
             rows = len(next(iter(left.values())))
             return _pack("merge", self.combine(_unpack(left), _unpack(right)), rows)
@@ -179,9 +201,3 @@ def _pack(source: str, returned: Any, rows: int) -> Result:
 
 def _unpack(result: Result) -> Any:
     return result[SINGLE] if SINGLE in result else tuple(result.values())
-
-
-def _side_by_side(results: Iterable[tuple[Tile, Result]]) -> Iterator[tuple[Tile, Result]]:
-    for _, group in groupby(results, key=lambda pair: pair[0].rows):
-        tiles, parts = zip(*group, strict=True)
-        yield tiles[0], {name: np.hstack([part[name] for part in parts]) for name in parts[0]}

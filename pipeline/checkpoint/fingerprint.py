@@ -1,4 +1,4 @@
-"""Walking a job's fields: to find its datasets, and to tell whether two jobs are the same."""
+"""Walking a job's fields: to find its inputs, and to tell whether two jobs are the same."""
 
 import copyreg
 import dataclasses
@@ -13,20 +13,24 @@ from typing import Any
 import numpy as np
 import xxhash
 
-from pairmill.pipeline.dataset import Dataset
+from pairmill.pipeline.dataset import Dataset, MappedFile
 from pairmill.pipeline.errors import InputError, describe
 from pairmill.pipeline.job import INCIDENTAL, Job
 
 LONGEST_TEXT = 120  # longer values are recorded by their digest
 BLOCK_ITEMS = 2**20
 
+# A field at its default is left out, but for these, which the first release recorded.
+_ALWAYS_RECORDED = {"Scoring.mode", "Markers.blanks", "Markers.separators", "Markers.by_words"}
 _PLAIN = (type(None), bool, int, float, complex, str, bytes, range, np.dtype)
 _KERNEL_SOURCE = ["name", "code", "options", "params", "preamble", "operation", "identity"]
 _KERNEL_SOURCE += ["map_expr", "reduce_expr", "post_map_expr"]
 
 
-def datasets_of(job: Job) -> list[Dataset]:
-    return [value for _, value in _leaves("", job) if isinstance(value, Dataset)]
+def mapped_inputs(job: Job) -> list[MappedFile]:
+    """The user's own files that the job reads where they lie."""
+    datasets = (value for _, value in _leaves("", job) if isinstance(value, Dataset))
+    return list({file.path: file for dataset in datasets for file in dataset.mapped}.values())
 
 
 def fingerprint(job: Job) -> dict[str, dict[str, str]]:
@@ -49,8 +53,8 @@ def digest(text: str | bytes) -> str:
 
 def _leaves(name: str, value: Any) -> Iterator[tuple[str, Any]]:
     if dataclasses.is_dataclass(value) and not isinstance(value, type):
-        fields = dataclasses.fields(value)
-        parts = {f.name: getattr(value, f.name) for f in fields if f.metadata != INCIDENTAL}
+        fields = (field for field in dataclasses.fields(value) if _is_recorded(value, field))
+        parts = {field.name: getattr(value, field.name) for field in fields}
         if name:  # two kinds may have the same fields, or none
             yield name, type(value)
     elif isinstance(value, tuple | list) and any(
@@ -62,6 +66,18 @@ def _leaves(name: str, value: Any) -> Iterator[tuple[str, Any]]:
         return
     for part, item in parts.items():
         yield from _leaves(f"{name}.{part}" if name else part, item)
+
+
+def _is_recorded(owner: Any, field: dataclasses.Field) -> bool:
+    if field.metadata == INCIDENTAL:
+        return False
+    value, make = getattr(owner, field.name), field.default_factory
+    default = field.default if make is dataclasses.MISSING else make()
+    if type(value) is not type(default):
+        return True
+    if f"{type(owner).__name__}.{field.name}" in _ALWAYS_RECORDED:
+        return True
+    return _text(value, frozenset()) != _text(default, frozenset())
 
 
 def _array_text(array: np.ndarray) -> str:

@@ -3,7 +3,6 @@
 import io
 import json
 import logging
-import os
 import platform
 import socket
 import time
@@ -17,118 +16,111 @@ import numpy as np
 
 import pairmill
 from pairmill.pipeline.checkpoint.fingerprint import digest, fingerprint
-from pairmill.pipeline.checkpoint.packs import Packs
+from pairmill.pipeline.checkpoint.packs import Packs, Record, Stage, count_tiles
+from pairmill.pipeline.disk.atomic import replacing
 from pairmill.pipeline.disk.private_folders import lock
-from pairmill.pipeline.errors import InputError, RunError, first_few
-from pairmill.pipeline.execute.tasks import Key, Outcome, Task
-from pairmill.pipeline.job import Job, Result, Tile, Workspace
+from pairmill.pipeline.errors import InputError, RunError, first_few, writing
+from pairmill.pipeline.job import Job, Workspace
+from pairmill.pipeline.planning import Plan
 
 log = logging.getLogger("pairmill")
 
-FORMAT = 1
-MANIFEST, PLAN, JOURNAL, TILES, LOCK = "manifest.json", "plan.npy", "journal.jsonl", "tiles", "lock"
-PLAN_ROW = np.dtype([("rows", "<i8", 2), ("columns", "<i8", 2), ("cost", "<f8")])
+FORMAT = 2
+MANIFEST, PLAN, JOURNAL, TILES, LOCK = "manifest.json", "plan.npz", "journal.jsonl", "tiles", "lock"
+FIRST_PLAN = "plan.npy"  # format 1 listed the tiles
 PACKAGES = ("numpy", "numba", "dask", "distributed", "dask-cuda", "cupy-cuda12x", "cupy-cuda13x")
 
 
 class RunDirectory:
     """Made by `open_run_dir`. Call `adopt_plan` before anything else."""
 
+    packs: Packs
+    saved: dict[Stage, dict[int, Record]]
+    """What earlier starts have left."""
+
     def __init__(self, path: Path, manifest: dict[str, Any]) -> None:
-        self.path, self._manifest = path, manifest
-        self._packs: dict[str, Packs] = {}
+        self.path, self._manifest, self._begun = path, manifest, False
+        self._place = f"to the run directory {path}"
 
-    def adopt_plan(self, plan: Callable[[], Sequence[Tile]], workspace: Workspace) -> list[Tile]:
+    def adopt_plan(self, new_plan: Callable[[], Plan], workspace: Workspace) -> Plan:
         """The plan that the saved tiles belong to; if there are none, a new one."""
-        with self._writing():
-            (self.path / TILES).mkdir(exist_ok=True)
-            resuming = "plan" in self._manifest and any((self.path / TILES).glob("*.pack"))
-        tiles = self._read_plan() if resuming else self._write_plan(list(plan()), workspace)
+        folder = self.path.absolute() / TILES
+        with writing(self._place):
+            folder.mkdir(exist_ok=True)
+            resuming = "plan" in self._manifest and any(folder.glob("*.pack"))
+        plan = self._read_plan() if resuming else self._write_plan(new_plan(), workspace)
         run_id = digest(json.dumps([self._manifest[part] for part in ("inputs", "parameters")]))
-        run_id = digest(run_id + self._manifest["plan"]["digest"])
-        counts = {"compute": len(tiles), "finish": len({tile.rows for tile in tiles})}
-        with self._writing():
-            for stage, count in counts.items():
-                self._packs[stage] = Packs(self.path / TILES, stage, count, run_id)
+        self.packs = Packs(folder, digest(run_id + self._manifest["plan"]["digest"]), self._place)
+        counts: dict[Stage, int] = {"compute": plan.bands * plan.blocks, "finish": plan.bands}
+        with writing(self._place):
+            self.saved = {
+                stage: self.packs.recover(stage, count) for stage, count in counts.items()
+            }
         if resuming:
-            self._check_workspace(workspace, len(tiles))
-            kept = len(self._packs["compute"])
-            log.info("resuming from %s: %s of %s tiles are done", self.path, kept, len(tiles))
+            self._check_workspace(workspace)
+            kept = len(self.saved["compute"])
+            log.info("resuming from %s: %s of %s tiles are done", self.path, kept, len(plan))
+        self._begun = True
         self.note("start", host=socket.gethostname(), device=workspace.device, versions=versions())
-        return tiles
-
-    def __contains__(self, key: Key) -> bool:
-        return key.number in self._packs[key.stage]
-
-    def load(self, key: Key) -> Result | None:
-        result = self._packs[key.stage].load(key.number)
-        if result is None:
-            self.note("retry", cause=f"the saved tile {key.number} was damaged")
-        return result
-
-    def save(self, task: Task, outcome: Outcome) -> None:
-        with self._writing():
-            self._packs[task.key.stage].save(task.key.number, outcome.result)
-        for cause in outcome.retries:
-            self.note("retry", worker=outcome.worker, cause=cause)
-        self.note(
-            task.key.stage,
-            time=round(outcome.started, 4),
-            seconds=round(outcome.seconds, 4),
-            tile=task.key.number,
-            cost=float(task.tile.cost),
-            worker=outcome.worker,
-        )
+        return plan
 
     def note(self, event: str, **facts: Any) -> None:
-        """Add a line to the journal, which only the report reads."""
-        line = json.dumps({"event": event, "time": round(time.time(), 4)} | facts)
-        with self._writing(), (self.path / JOURNAL).open("a") as journal:
-            # The last run may have died in the middle of a line.
-            journal.write(f"\n{line}\n" if event == "start" and journal.tell() else f"{line}\n")
+        self.note_all([{"event": event} | facts])
+
+    def note_all(self, events: Sequence[dict[str, Any]]) -> None:
+        """Add lines to the journal, which only the report reads."""
+        now = {"time": round(time.time(), 4)}
+        with writing(self._place), (self.path / JOURNAL).open("a") as journal:
+            for event in events:
+                if event["event"] == "start" and journal.tell():
+                    journal.write("\n")  # the last run may have died in the middle of a line
+                journal.write(f"{json.dumps(now | event)}\n")
 
     def stop(self, error: BaseException | None) -> None:
-        if not self._packs:
+        if not self._begun:
             return
         failed = isinstance(error, Exception)
         with suppress(RunError):  # a full disk, already reported
             self.note("end", state="failed" if failed else "stopped" if error else "done")
-        if error and (kept := len(self._packs["compute"])):
+        if error and (kept := count_tiles(self.packs.folder)):
             total = self._manifest["plan"]["tiles"]
             message = "%d of %d tiles are kept in %s; run the same command again to resume"
             log.warning(message, kept, total, self.path)
 
-    def _write_plan(self, tiles: list[Tile], workspace: Workspace) -> list[Tile]:
-        rows = (
-            ((t.rows.start, t.rows.stop), (t.columns.start, t.columns.stop), t.cost) for t in tiles
-        )
+    def _write_plan(self, plan: Plan, workspace: Workspace) -> Plan:
         file = io.BytesIO()
-        np.save(file, np.fromiter(rows, PLAN_ROW, len(tiles)))
+        np.savez(file, **vars(plan))
+        self._manifest["format"] = FORMAT
         self._manifest["plan"] = {
-            "tiles": len(tiles),
-            "cost": float(sum(tile.cost for tile in tiles)),
+            "tiles": len(plan),
+            "cost": plan.cost,
             "device": workspace.device,
             "memory": workspace.memory,
             "digest": digest(file.getvalue()),
         }
-        with self._writing():
-            # The manifest goes first: it marks the other files as ours.
-            _replace(self.path / MANIFEST, json.dumps(self._manifest, indent=2).encode() + b"\n")
-            _replace(self.path / PLAN, file.getvalue())
-        return tiles
+        # The manifest goes first: it marks the other files as ours.
+        manifest = json.dumps(self._manifest, indent=2).encode() + b"\n"
+        for name, content in ((MANIFEST, manifest), (PLAN, file.getvalue())):
+            with writing(self._place), replacing(self.path / name) as new:
+                new.write(content)
+        return plan
 
-    def _read_plan(self) -> list[Tile]:
-        path, content = self.path / PLAN, b""
+    def _read_plan(self) -> Plan:
+        is_first = self._manifest["format"] == 1
+        path, content = self.path / (FIRST_PLAN if is_first else PLAN), b""
         with suppress(OSError):
             content = path.read_bytes()
         if digest(content) != self._manifest["plan"].get("digest"):
             raise InputError(f"{path} is missing or damaged; start again in a new run directory")
-        table = np.load(io.BytesIO(content))
-        return [Tile(range(*rows), range(*columns), float(cost)) for rows, columns, cost in table]
+        stored = np.load(io.BytesIO(content))
+        if is_first:
+            return _plan_of_tiles(stored)
+        arrays = dict(stored)
+        return Plan(triangular=bool(arrays.pop("triangular")), **arrays)
 
-    def _check_workspace(self, workspace: Workspace, count: int) -> None:
+    def _check_workspace(self, workspace: Workspace) -> None:
         device, memory = (self._manifest["plan"][name] for name in ("device", "memory"))
-        if device != workspace.device and self._holds_floats(count):
+        if device != workspace.device and self._holds_floats():
             raise InputError(
                 f"{self.path} was begun on the {device.upper()}, whose floating-point results may "
                 f"differ from the {workspace.device.upper()}'s; resume with --device {device}"
@@ -136,19 +128,22 @@ class RunDirectory:
         if workspace.memory < memory:
             log.info("its tiles were cut for more memory; any that do not fit will be split")
 
-    def _holds_floats(self, count: int) -> bool:
-        packs = self._packs["compute"]
-        results = (packs.load(number) for number in range(count) if number in packs)
+    def _holds_floats(self) -> bool:
+        results = (record.load() for record in self.saved["compute"].values())
         sample = next(filter(None, results), {})
         return any(array.dtype.kind in "fc" for array in sample.values())
 
-    @contextmanager
-    def _writing(self) -> Iterator[None]:
-        try:
-            yield
-        except OSError as error:
-            cause = error.strerror or error
-            raise RunError(f"cannot write to the run directory {self.path}: {cause}") from error
+
+def _plan_of_tiles(tiles: np.ndarray) -> Plan:
+    """Format 1's tiles always form a grid, with costs that are products."""
+    blocks = np.count_nonzero((tiles["rows"] == tiles["rows"][0]).all(axis=1))
+    costs = tiles["cost"].reshape(-1, blocks)
+    return Plan(
+        np.append(0, tiles["rows"][::blocks, 1]),
+        np.append(0, tiles["columns"][:blocks, 1]),
+        costs.sum(axis=1),
+        costs.sum(axis=0) / (costs.sum() or 1),
+    )
 
 
 @contextmanager
@@ -220,7 +215,7 @@ def _reconcile(path: Path, wanted: dict[str, Any]) -> dict[str, Any]:
     """The manifest to go on with."""
     if not (path / MANIFEST).exists():
         tiles = (path / TILES).is_file() or any((path / TILES).glob("*"))
-        if tiles or (path / PLAN).exists() or (path / JOURNAL).exists():
+        if tiles or any((path / name).exists() for name in (PLAN, JOURNAL)):
             raise InputError(f"{path} has no {MANIFEST}, but holds files that a run would replace")
         return wanted
     found = read_manifest(path)
@@ -238,22 +233,10 @@ def _differences(found: dict[str, Any], wanted: dict[str, Any]) -> list[str]:
 
     def changed(part: str) -> list[tuple[str, str, str]]:
         old, new = found[part], wanted[part]
-        values = [(name, old.get(name, "absent"), new.get(name, "absent")) for name in old | new]
+        values = [(name, old.get(name, "unset"), new.get(name, "unset")) for name in old | new]
         return [(name, was, now) for name, was, now in values if was != now]
 
     inputs = dict.fromkeys(name.rpartition(".")[0] for name, _, _ in changed("inputs"))
     return [f"the input {name} has changed" for name in inputs] + [
         f"{name} was {was} and is now {now}" for name, was, now in changed("parameters")
     ]
-
-
-def _replace(path: Path, content: bytes) -> None:
-    partial = path.with_name(f".{path.name}.partial")
-    try:
-        with partial.open("wb") as file:
-            file.write(content)
-            file.flush()
-            os.fsync(file.fileno())
-        partial.replace(path)
-    finally:
-        partial.unlink(missing_ok=True)

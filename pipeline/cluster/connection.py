@@ -38,6 +38,8 @@ from pairmill.pipeline.options import CLUSTER_VARIABLE
 
 log = logging.getLogger("pairmill")
 
+POLL_SECONDS = 0.1
+
 _settings: weakref.WeakKeyDictionary[Any, Settings] = weakref.WeakKeyDictionary()
 
 
@@ -78,6 +80,22 @@ def connect(name: str, workers: int | None, *, as_default: bool) -> Iterator["Cl
 
 def settings_of(client: Any) -> Settings:
     return _settings.get(client) or Settings()
+
+
+def wait_for_workers(client: Any) -> dict[str, int]:
+    """Each worker's threads by its address, as soon as there is a worker."""
+    patience, start = settings_of(client).wait, time.monotonic()
+    announced = False
+    while not (threads := client.nthreads()):
+        waited = time.monotonic() - start
+        if waited > patience:
+            address = client.scheduler.address
+            raise RunError(f"no worker joined the scheduler at {address} in {patience:g} s")
+        if waited > 2 and not announced:
+            log.info("waiting up to %g s for a worker", patience)
+            announced = True
+        time.sleep(POLL_SECONDS)
+    return threads
 
 
 def _find_or_start(
@@ -133,7 +151,7 @@ def _join(folder: Path) -> tuple[Settings, dict[str, Any]]:
         except (OSError, ValueError) as error:  # not there yet, or half written
             if time.monotonic() > deadline:
                 raise RunError(f"the scheduler did not start in {settings.wait:g} s") from error
-            time.sleep(0.1)
+            time.sleep(POLL_SECONDS)
 
 
 def _security(folder: Path) -> Any:

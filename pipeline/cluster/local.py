@@ -23,11 +23,13 @@ CLOSING_SECONDS = 1.5  # then a worker is killed: nothing that it holds is worth
 
 
 class QuietNanny(Nanny):
-    """Starts workers that neither run the user's script again nor react to its Ctrl-C."""
+    """Starts workers that neither run the user's script again nor react to its terminal."""
 
     async def instantiate(self) -> Any:
-        resource_tracker.ensure_running()  # its start would unblock the signal again
-        signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT})  # children inherit the mask
+        # Children inherit the mask. The tracker's start unblocks SIGINT, so that comes after it.
+        signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGHUP})
+        resource_tracker.ensure_running()
+        signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT})
         with _main_module_hidden():
             return await super().instantiate()
 

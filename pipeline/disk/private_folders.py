@@ -6,14 +6,15 @@ import os
 import shutil
 import socket
 import tempfile
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, nullcontext, suppress
 from pathlib import Path
 from typing import IO
 
 from pairmill.pipeline.errors import RunError
 
 _OWNER = "owner.lock"
-_homes: dict[tuple[Path, int], tuple[Path, IO[bytes] | None]] = {}
+_homes: dict[tuple[Path, int], Path] = {}
 
 
 def lock(path: Path) -> IO[bytes] | None:
@@ -40,26 +41,29 @@ def private_folder(parent: Path, purpose: str) -> Path:
         raise RunError(f"cannot make a staging folder in {parent}: {error.strerror}") from error
 
 
+@contextmanager
+def claimed_folder(parent: Path, prefix: str) -> Iterator[Path]:
+    """A private folder for the block. If the process is killed, the next such call removes it."""
+    prefix += f"{socket.gethostname()}-"  # some shared file systems keep their locks to one node
+    _sweep(parent, prefix)
+    folder, process = Path(tempfile.mkdtemp(prefix=prefix, dir=parent)).resolve(), os.getpid()
+    try:
+        with lock(folder / "claim") or nullcontext():
+            (folder / "claim").rename(folder / _OWNER)  # no sweep finds it before it is locked
+            yield folder
+    finally:
+        if os.getpid() == process:  # a fork's exit leaves it to the parent
+            shutil.rmtree(folder, ignore_errors=True)
+
+
 def _home_under(parent: Path) -> Path:
     slot = (parent, os.getpid())
-    if slot not in _homes or not _homes[slot][0].is_dir():
-        # By host, because some shared file systems keep their locks to one node.
-        prefix = f"pairmill-{socket.gethostname()}-"
+    if slot not in _homes or not _homes[slot].is_dir():
         parent.mkdir(parents=True, exist_ok=True)
-        _sweep(parent, prefix)
-        home = Path(tempfile.mkdtemp(prefix=prefix, dir=parent)).resolve()
-        atexit.register(_leave, slot)
-        _homes[slot] = home, lock(home / "claim")
-        (home / "claim").rename(home / _OWNER)  # so that no sweep finds it before it is locked
-    return _homes[slot][0]
-
-
-def _leave(slot: tuple[Path, int]) -> None:
-    if slot[1] == os.getpid() and slot in _homes:
-        home, held = _homes.pop(slot)
-        if held:
-            held.close()
-        shutil.rmtree(home, ignore_errors=True)
+        stack = ExitStack()
+        _homes[slot] = stack.enter_context(claimed_folder(parent, "pairmill-"))
+        atexit.register(stack.close)
+    return _homes[slot]
 
 
 def _sweep(parent: Path, prefix: str) -> None:

@@ -3,11 +3,16 @@
 import logging
 import os
 import sys
-from collections.abc import Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import ExitStack, closing, contextmanager
+import threading
+from collections.abc import Iterator, Mapping
+from concurrent.futures import Future
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
+from pathlib import Path
+from queue import SimpleQueue
 from typing import Any, Protocol
 
+from pairmill.pipeline.checkpoint.packs import Packs
+from pairmill.pipeline.execute.assignment import Assignment
 from pairmill.pipeline.execute.devices import (
     HERE,
     count_cards,
@@ -15,9 +20,9 @@ from pairmill.pipeline.execute.devices import (
     wants_card,
     workspace_here,
 )
-from pairmill.pipeline.execute.tasks import Outcome, Task, perform
+from pairmill.pipeline.execute.tasks import Outcome, Task
 from pairmill.pipeline.job import Job, Workspace
-from pairmill.pipeline.monitor.progress import Status
+from pairmill.pipeline.monitor.progress import Progress, Status
 from pairmill.pipeline.options import (
     CLUSTER_VARIABLE,
     ClusterRequest,
@@ -32,85 +37,115 @@ CLUSTER_WORTH_SECONDS = 10  # a job shorter than this on one card does not repay
 
 class Executor(Protocol):
     workspace: Workspace
+    is_remote: bool
 
     @property
-    def window(self) -> int:
-        """How many tasks to keep submitted."""
+    def workers(self) -> Mapping[str, int]:
+        """Each one's threads, as of the last `check`."""
 
-    def begin(self, tiles: int) -> None:
-        """Get ready for a plan of so many tiles."""
+    def label(self, worker: str) -> str:
+        """What a message calls it."""
 
-    def submit(self, task: Task) -> Future[Outcome]: ...
+    def reaches(self, folder: Path) -> bool:
+        """Whether every worker can write there."""
 
-    def check(self, status: Status) -> list[tuple[str, str]]:
-        """Called twice a second: raise if the run cannot go on, and list the workers lost."""
+    def spool(self) -> AbstractContextManager[Packs | None]:
+        """A place where workers leave results for each other, if they need and have one."""
 
-    def end(self, status: Status) -> None:
-        """The run has succeeded."""
+    def serving(self, assignment: Assignment, progress: Progress) -> AbstractContextManager[None]:
+        """Accept this assignment's tasks, and give up those in flight when the block ends."""
 
-    def close(self) -> None:
-        """Give up the tasks that are still in flight."""
+    def submit(self, worker: str, task: Task) -> Future[Outcome]: ...
+
+    def withdraw(self, future: Future[Outcome]) -> None: ...
+
+    def check(self, status: Status) -> dict[str, str]:
+        """Called twice a second: raise if the run cannot go on, and say why workers were lost."""
 
 
 class InProcess:
-    """One thread beside the caller's, so that merging and writing overlap with the kernels."""
+    """One thread beside the caller's, which is then free to merge, write and take a signal."""
 
-    window = 2
+    is_remote = False
 
     def __init__(self, job: Job, device: str, memory: int | None) -> None:
         self.workspace = workspace_here(device, job.rates, memory)
-        self._job = job
-        self._thread: ThreadPoolExecutor | None = None
+        self.workers = {HERE: 1}
+        self._queue: SimpleQueue[tuple[Task, Future[Outcome]] | None] = SimpleQueue()
         on_card = self.workspace.device == "gpu"
         log.info("%s: in-process on %s", job.name, probe_card().name if on_card else "the CPU")
 
-    def begin(self, tiles: int) -> None:
-        if tiles < 2:  # nothing to overlap with
-            return
-        adopt_card = None
-        if self.workspace.device == "gpu":
-            import cupy
+    def label(self, worker: str) -> str:
+        return worker
 
-            adopt_card = cupy.cuda.Device().use  # the current card is per thread
-        self._thread = ThreadPoolExecutor(1, "pairmill", initializer=adopt_card)
+    def reaches(self, folder: Path) -> bool:
+        return True
 
-    def submit(self, task: Task) -> Future[Outcome]:
-        if self._thread:
-            return self._thread.submit(perform, self._job, task, self.workspace, HERE)
-        done: Future[Outcome] = Future()
-        done.set_result(perform(self._job, task, self.workspace, HERE))
-        return done
+    def spool(self) -> AbstractContextManager[None]:
+        return nullcontext()
 
-    def check(self, status: Status) -> list[tuple[str, str]]:
-        return []
+    @contextmanager
+    def serving(self, assignment: Assignment, progress: Progress) -> Iterator[None]:
+        card, over = self.workspace.card(), threading.Event()
+        # A daemon, so that a tile in hand does not hold up an interrupted script's exit.
+        thread = threading.Thread(None, self._serve, "pairmill", (assignment, card, over))
+        thread.daemon = True
+        thread.start()
+        try:
+            yield
+        finally:
+            over.set()
+            self._queue.put(None)
+            if not isinstance(sys.exception(), KeyboardInterrupt):
+                thread.join()
 
-    def end(self, status: Status) -> None:
-        pass
+    def _serve(self, assignment: Assignment, card: int | None, over: threading.Event) -> None:
+        while (item := self._queue.get()) and not over.is_set():
+            task, future = item
+            try:
+                if card is not None:
+                    sys.modules["cupy"].cuda.Device(card).use()  # the current card is per thread
+                future.set_result(assignment.perform(task, lambda: not over.is_set()))
+            except BaseException as error:
+                future.set_exception(error)
+                return
+            del item, task, future  # or the last results would stay while the thread waits
 
-    def close(self) -> None:
-        if self._thread:
-            interrupted = isinstance(sys.exception(), KeyboardInterrupt)
-            self._thread.shutdown(wait=not interrupted, cancel_futures=True)
+    def submit(self, worker: str, task: Task) -> Future[Outcome]:
+        future: Future[Outcome] = Future()
+        self._queue.put((task, future))
+        return future
+
+    def withdraw(self, future: Future[Outcome]) -> None:
+        raise NotImplementedError("this process is never lost, and has no other worker")
+
+    def check(self, status: Status) -> dict[str, str]:
+        return {}
 
 
 @contextmanager
 def open_executor(job: Job, options: RunOptions) -> Iterator[Executor]:
     device, memory = options.get("device", "auto"), memory_in_bytes(options.get("memory"))
     with ExitStack() as stack:
-        client = options.get("client") or _active_client() or os.environ.get(CLUSTER_VARIABLE)
+        client = options.get("client")
+        if client is not False and not client and _gains_from_a_cluster(job, device):
+            client = active_client() or os.environ.get(CLUSTER_VARIABLE)
         if client and isinstance(client, str | os.PathLike):
             client = ClusterRequest(os.fspath(client))
         if isinstance(client, ClusterRequest):
             name = client.name or _default_cluster(job, device, client.workers)
             client = stack.enter_context(_connect(name, client.workers)) if name else None
-        executor: Executor
         if not client:
-            executor = InProcess(job, device, memory)
+            yield InProcess(job, device, memory)
         else:
             from pairmill.pipeline.execute.remote import OnCluster
 
-            executor = OnCluster(job, client, device, memory)
-        yield stack.enter_context(closing(executor))
+            yield OnCluster(job, client, device, memory)
+
+
+def _gains_from_a_cluster(job: Job, device: str) -> bool:
+    """Its workers may have the card that this process lacks."""
+    return not job.is_quick or (device == "gpu" and probe_card().problem is not None)
 
 
 def _connect(name: str, workers: int | None) -> Any:
@@ -120,7 +155,7 @@ def _connect(name: str, workers: int | None) -> Any:
     return connect(name, workers, as_default=False)
 
 
-def _active_client() -> Any:
+def active_client() -> Any:
     if "distributed" not in sys.modules:  # then there is none, and the import takes a second
         return None
     try:

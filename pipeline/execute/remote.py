@@ -1,120 +1,138 @@
-"""Running tasks on a Dask cluster, whose workers may come and go."""
+"""Running tasks on a Dask cluster, whose workers may come and go.
+
+Each task is pinned to the worker that the window chose, because Dask knows nothing of what a
+worker has on its card. Dask carries the tasks, notices deaths and replaces workers.
+"""
 
 import asyncio
-import dataclasses
+import io
 import logging
 import pickle
+import shutil
+import tempfile
 import time
 import uuid
 from collections.abc import Callable, Iterator
 from concurrent.futures import CancelledError, Future, wait
 from contextlib import contextmanager, suppress
+from pathlib import Path
 from typing import Any
 
+import cloudpickle
 from distributed import Client, KilledWorker
 from distributed.client import ClosedClientError
 
-from pairmill.pipeline.checkpoint.fingerprint import datasets_of
-from pairmill.pipeline.cluster.connection import settings_of
-from pairmill.pipeline.errors import InputError, RunError, describe
-from pairmill.pipeline.execute import worker
+from pairmill.pipeline.checkpoint.packs import Packs
+from pairmill.pipeline.cluster.connection import settings_of, wait_for_workers
+from pairmill.pipeline.dataset import Dataset
+from pairmill.pipeline.disk.private_folders import private_folder
+from pairmill.pipeline.errors import InputError, RunError, describe, writing
+from pairmill.pipeline.execute import crew, worker
+from pairmill.pipeline.execute.assignment import Assignment
 from pairmill.pipeline.execute.devices import choose_workspace, probe_card, wants_card
 from pairmill.pipeline.execute.tasks import Outcome, Task
 from pairmill.pipeline.job import Job
 from pairmill.pipeline.monitor import dashboard
-from pairmill.pipeline.monitor.progress import Status
+from pairmill.pipeline.monitor.progress import Progress, Status
 
 log = logging.getLogger("pairmill")
 
-TASKS_PER_WORKER = 3  # in flight: hides the scheduler's latency, bounds the client's memory
-POLL_SECONDS = 0.1
+RETRY_SECONDS = 0.1
 FAREWELL_SECONDS = 3  # how long a run that is ending waits for a scheduler that may be gone
 NO_CAUSE = "it was stopped or killed, or it crashed"
 
 
 class OnCluster:
+    is_remote = True
+
     def __init__(self, job: Job, client: Any, device: str, memory: int | None) -> None:
         if not isinstance(client, Client) or client.asynchronous:
             raise InputError(f"client must be a blocking distributed.Client, not {client!r}")
-        self._job, self._client, self._settings = job, client, settings_of(client)
-        self._id = uuid.uuid4().hex[:8]
-        self._name = f"pairmill-{self._id}"
-        self._begun = False
-        self._reported: set[str] = set()
+        self._client, self._settings = client, settings_of(client)
+        self._names: dict[str, str] = {}
+        self._shunned: set[str] = set()  # lost, or silent from the start
+        self._assigned: dict[str, Any] = {}
         self._in_flight: dict[Future[Outcome], Any] = {}
-        self._status: Status | None = None
-        self._last_cause: str | None = None
+        self._last_cause = "it does not answer"
         if self._settings.device == "cpu":
             if device == "gpu":
                 raise InputError("the GPU was asked for, but this cluster has CPU workers")
             device = "cpu"
         with _scheduler_errors():
-            self._threads = wait_for_workers(client)
-            self._names = self._worker_names()
-            found = on_workers(client, probe_card) if wants_card(device, job.rates) else {}
-        self._last_staffed = time.monotonic()
-        cards = {self._label(address): card for address, card in found.items()}
+            self.workers = wait_for_workers(client)
+            self._look_at_workers()
+        found = self._ask(probe_card) if wants_card(device, job.rates) else {}
+        cards = {self.label(address): card for address, card in found.items()}
         self.workspace = choose_workspace(device, cards, memory or self._settings.memory)
-        count, kind = len(self._threads), self.workspace.device.upper()
+        count, kind = len(self.workers), self.workspace.device.upper()
         log.info("%s: on a cluster of %d %s worker%s", job.name, count, kind, "s" * (count != 1))
 
-    @property
-    def window(self) -> int:
-        return TASKS_PER_WORKER * max(sum(self._threads.values()), 1)
+    def label(self, address: str) -> str:
+        return worker.label(self._names.get(address, address))
 
-    def begin(self, tiles: int) -> None:
-        datasets = datasets_of(self._job)
-        for dataset in datasets:
-            dataset.stage(self._settings.staging)
-        paths = [path for dataset in datasets for path in dataset.paths]
+    def reaches(self, folder: Path) -> bool:
+        with writing(f"in {folder}"), tempfile.NamedTemporaryFile(dir=folder) as marker:
+            return all(self._ask(worker.can_write_beside, Path(marker.name)).values())
+
+    @contextmanager
+    def spool(self) -> Iterator[Packs | None]:
+        folder = private_folder(self._settings.staging, "merges")
+        place = f"to the staging folder {self._settings.staging}"
         try:
-            assignment = worker.Assignment(self._name, self._job, self.workspace)
-        except (TypeError, pickle.PicklingError) as error:
-            raise InputError(f"{self._job.name} cannot be sent to workers: {error}") from error
-        with _scheduler_errors():
-            for address, unseen in on_workers(self._client, worker.unseen, paths).items():
-                if unseen:
-                    raise RunError(worker.unseen_message(self._label(address), unseen[0]))
-            self._begun = True
-            try:
-                self._client.register_plugin(assignment)
-            except OSError:  # a worker died just then, and the scheduler needs a moment to know
-                time.sleep(1)
-                self._client.register_plugin(assignment)
-            dashboard.install(self._client)
-        self._last_staffed = time.monotonic()
+            yield Packs(folder, folder.name, place) if self.reaches(folder) else None
+        finally:
+            shutil.rmtree(folder, ignore_errors=True)
 
-    def submit(self, task: Task) -> Future[Outcome]:
-        stage, number = task.key
+    @contextmanager
+    def serving(self, assignment: Assignment, progress: Progress) -> Iterator[None]:
+        self._job, self._id = assignment.job, uuid.uuid4().hex[:8]
+        self._parcel = _Parcel(self._settings.staging).of(assignment)
+        self._last_staffed, state = time.monotonic(), "stopped"
         with _scheduler_errors():
-            pending = self._client.submit(
-                worker.work,
-                self._name,
-                pickle.dumps(task),
-                key=(f"{self._job.name}-{stage}-{self._id}", number),
-                priority=int(stage == "finish"),  # the output is waiting for these
-            )
+            dashboard.install(self._client)
+        try:
+            yield
+            state = "done"
+        finally:
+            self._leave(progress.status, state)
+
+    def submit(self, address: str, task: Task) -> Future[Outcome]:
+        # Without `fifo_timeout`, a worker might take its tasks in another order.
+        pinned = {"workers": [address], "fifo_timeout": "0 ms"}
+        with _scheduler_errors():
+            if address not in self._assigned:
+                key = (f"{self._job.name}-assignment-{self._id}", task.number)
+                unpacking = self._client.submit(worker.unpack, *self._parcel, key=key, **pinned)
+                self._assigned[address] = unpacking
+            arguments = self._assigned[address], self._id, pickle.dumps(task)
+            key = (f"{self._job.name}-tiles-{self._id}", task.number)
+            pending = self._client.submit(worker.work, *arguments, key=key, **pinned)
         loop = self._client.loop.asyncio_loop
-        future = asyncio.run_coroutine_threadsafe(self._fetch(task, pending), loop)
+        future = asyncio.run_coroutine_threadsafe(self._fetch(pending), loop)
         self._in_flight[future] = pending
         future.add_done_callback(self._in_flight.pop)
         return future
 
-    def check(self, status: Status) -> list[tuple[str, str]]:
-        self._status = status
+    def withdraw(self, future: Future[Outcome]) -> None:
+        if pending := self._in_flight.get(future):
+            pending.release()  # which ends its `_fetch`; cancelling that would make Dask complain
+
+    def check(self, status: Status) -> dict[str, str]:
         with _scheduler_errors():
             dashboard.publish(self._client, self._id, status, "running")
-            before, self._threads = self._threads, self._client.nthreads()
-            if self._threads.keys() - self._names.keys():
-                self._names |= self._worker_names()
+            before, now = self.workers, self._client.nthreads()
             # A worker may have come and gone between two checks, leaving only these.
             parting = self._last_words(self._client.get_events(worker.LAST_WORDS))
-        gone = (before.keys() - self._threads.keys() | parting.keys()) - self._reported
-        self._reported |= gone
-        lost = [(self._label(address), parting.get(address, NO_CAUSE)) for address in sorted(gone)]
-        if lost:
-            self._last_cause = lost[-1][1]
-        if self._threads:
+            gone = (before.keys() - now.keys() | parting.keys()) - self._shunned
+            self._shunned |= parting.keys()
+            self.workers = {name: count for name, count in now.items() if name not in self._shunned}
+            if self.workers.keys() - self._names.keys():
+                self._look_at_workers()
+        lost = {address: parting.get(address, NO_CAUSE) for address in sorted(gone)}
+        for address, cause in lost.items():
+            self._last_cause = cause
+            self._assigned.pop(address, None)
+        if self.workers:
             self._last_staffed = time.monotonic()
         elif time.monotonic() - self._last_staffed > self._settings.wait:
             raise RunError(
@@ -123,74 +141,61 @@ class OnCluster:
             )
         return lost
 
-    def end(self, status: Status) -> None:
-        self._status = dataclasses.replace(status, done=status.total)
-
-    def close(self) -> None:
-        if not self._begun or self._client.status != "running":
+    def _leave(self, status: Status, state: str) -> None:
+        in_flight, assigned, self._assigned = list(self._in_flight), self._assigned, {}
+        if self._client.status != "running":
             return
-        in_flight = self._in_flight.copy()
-        for pending in in_flight.values():
-            pending.release()  # which ends its `_fetch`; cancelling that would make Dask complain
+        for future in in_flight:
+            self.withdraw(future)
+        for unpacked in assigned.values():
+            unpacked.release()
         wait(in_flight, FAREWELL_SECONDS)
         with suppress(OSError, ValueError, CancelledError):
-            if status := self._status:
-                state = "done" if status.done == status.total else "stopped"
-                dashboard.publish(self._client, self._id, status, state)
-            self._client.sync(
-                self._client.unregister_worker_plugin,
-                self._name,
-                callback_timeout=FAREWELL_SECONDS,
-            )
+            dashboard.publish(self._client, self._id, status, state)
 
-    async def _fetch(self, task: Task, pending: Any) -> Outcome:
+    async def _fetch(self, pending: Any) -> Outcome:
         try:
             with _scheduler_errors():
                 return await pending
-        except KilledWorker as error:
-            parting = self._last_words(await self._client.get_events(worker.LAST_WORDS))
-            cause = parting.get(error.last_worker.address, NO_CAUSE)
-            raise RunError(
-                f"{error.allowed_failures + 1} workers died while running {task.tile} of "
-                f"{self._job.name} (the last: {cause})"
-            ) from None
+        except KilledWorker as error:  # one that comes back at the same address is never missed
+            raise RunError(f"{self._job.name} failed: {describe(error)}") from None
         finally:
             pending.release()
 
     def _last_words(self, events: Any) -> dict[str, str]:
         """Why workers left this run, by their addresses."""
-        ours = [words for _, words in events if words["run"] == self._name]
+        ours = [words for _, words in events if words["run"] == self._id]
         self._names |= {words["address"]: words["name"] for words in ours}
         return {words["address"]: words["cause"] for words in ours}
 
-    def _worker_names(self) -> dict[str, str]:
-        workers = self._client.scheduler_info(n_workers=-1)["workers"]
-        return {address: facts["name"] for address, facts in workers.items()}
+    def _look_at_workers(self) -> None:
+        """Learn their names, and leave out any whose heartbeats stopped long before the others'."""
+        facts = self._client.scheduler_info(n_workers=-1)["workers"]
+        self._names |= {address: its["name"] for address, its in facts.items()}
+        latest = max((its["last_seen"] for its in facts.values()), default=0)
+        for address in facts.keys() & self.workers.keys() - self._assigned.keys():
+            if (silence := latest - facts[address]["last_seen"]) > crew.HANG_SECONDS * 0.75:
+                message = "warning: %s may hang (no sign of it in %.0f s); it gets no tiles"
+                log.warning(message, self.label(address), silence)
+                self._shunned.add(address)
+                del self.workers[address]
 
-    def _label(self, address: str) -> str:
-        return worker.label(self._names.get(address, address))
+    def _ask(self, function: Callable[..., Any], *arguments: Any) -> dict[str, Any]:
+        """Each worker's answer by its address, leaving out any that dies or hangs meanwhile."""
+        with _scheduler_errors():
+            while not (alive := self._ask_once(function, arguments)):
+                time.sleep(RETRY_SECONDS)
+                present = wait_for_workers(self._client)
+                self.workers = {name: present[name] for name in present.keys() - self._shunned}
+                self._look_at_workers()
+        return alive
 
-
-def wait_for_workers(client: Any) -> dict[str, int]:
-    """Each worker's threads by its address, as soon as there is a worker."""
-    patience, start = settings_of(client).wait, time.monotonic()
-    announced = False
-    while not (threads := client.nthreads()):
-        waited = time.monotonic() - start
-        if waited > patience:
-            address = client.scheduler.address
-            raise RunError(f"no worker joined the scheduler at {address} in {patience:g} s")
-        if waited > 2 and not announced:
-            log.info("waiting up to %g s for a worker", patience)
-            announced = True
-        time.sleep(POLL_SECONDS)
-    return threads
-
-
-def on_workers(client: Any, function: Callable[..., Any], *arguments: Any) -> dict[str, Any]:
-    """Each worker's answer by its address, leaving out any that dies meanwhile."""
-    while True:
-        answers = client.run(function, *arguments, on_error="return")
+    def _ask_once(self, function: Callable[..., Any], arguments: Any) -> dict[str, Any]:
+        asked = {"workers": list(self.workers), "callback_timeout": crew.HANG_SECONDS}
+        try:
+            answers = self._client.run(function, *arguments, on_error="return", **asked)
+        except TimeoutError:
+            return {}
         for address, answer in answers.items():
             if isinstance(answer, Exception) and not isinstance(answer, OSError):
                 raise RunError(
@@ -198,12 +203,36 @@ def on_workers(client: Any, function: Callable[..., Any], *arguments: Any) -> di
                     "give the workers the same environment as this process"
                 )
         alive = {key: answer for key, answer in answers.items() if not isinstance(answer, OSError)}
-        if alive:
-            return alive
-        time.sleep(POLL_SECONDS)
-        if silent := answers.keys() & wait_for_workers(client).keys():
-            address = min(silent)
-            raise RunError(f"cannot reach the worker at {address}: {describe(answers[address])}")
+        if not alive:
+            time.sleep(RETRY_SECONDS)  # for the scheduler to learn of a death
+            for address in sorted(answers.keys() & self._client.nthreads().keys()):
+                raise RunError(
+                    f"cannot reach the worker at {address}: {describe(answers[address])}"
+                )
+        return alive
+
+
+class _Parcel(cloudpickle.Pickler):
+    """Stages every dataset that it meets, and pickles the files' names in its place."""
+
+    def __init__(self, staging: Path) -> None:
+        self._staging, self._file = staging, io.BytesIO()
+        self._paths: list[Path] = []
+        super().__init__(self._file)
+
+    def of(self, assignment: Assignment) -> tuple[bytes, list[Path]]:
+        try:
+            self.dump(assignment)
+        except (TypeError, pickle.PicklingError) as error:
+            raise InputError(f"{assignment.job.name} cannot be sent to workers: {error}") from error
+        return self._file.getvalue(), self._paths
+
+    def reducer_override(self, value: Any) -> Any:
+        if not isinstance(value, Dataset):
+            return super().reducer_override(value)
+        reference = value.for_workers(self._staging)
+        self._paths += value.paths
+        return reference
 
 
 @contextmanager

@@ -1,145 +1,100 @@
-"""One task, as a worker performs it: retried if it fails, and halved if memory runs out."""
+"""What the client asks of a worker, and what it hears back. Both are descriptions."""
 
-import time
-from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
-import numpy as np
+from pairmill.pipeline.checkpoint.packs import Record
+from pairmill.pipeline.job import Result
+from pairmill.pipeline.planning import Plan, Tile
 
-from pairmill.pipeline.errors import InputError, RunError, describe
-from pairmill.pipeline.execute.cache import forget
-from pairmill.pipeline.job import Job, Result, Tile, Workspace
+Held = Result | Record
+"""A result, or the place on disk where a worker has left it."""
 
-ATTEMPTS = 2  # a network file system's hiccup passes; a bug does not
-LEAST_HALVED_MEMORY = 2**25
+MOST_RETURNED_BYTES = 2**26  # a task that has so much to send ends early
+RESULT_OVERHEAD_BYTES = 2**12  # of Python's objects, however small the arrays
 
 
-class Key(NamedTuple):
-    """Names a task in a run: a tile of the plan, or a run of rows to finish after its merge."""
+@dataclass(frozen=True)
+class Groups:
+    """The tiles that make each result: a whole band's where they merge, or else a single one."""
 
-    stage: Literal["compute", "finish"]
+    plan: Plan
+    merging: bool
+
+    @property
+    def width(self) -> int:
+        return self.plan.blocks if self.merging else 1
+
+    def __len__(self) -> int:
+        return self.plan.bands * self.plan.blocks // self.width
+
+    def span(self, group: int) -> Tile:
+        return self.plan.whole_band(group) if self.merging else self.plan.tile(group)
+
+    def member(self, group: int, place: int) -> int:
+        """The tile that fills a place, counted from the left."""
+        if self.plan.triangular and place < group:
+            group, place = place, group
+        return group * self.width + place
+
+    def places(self, tile: int) -> set[tuple[int, int]]:
+        """The (group, place) that a tile fills; a mirrored tile fills two."""
+        spot = divmod(tile, self.width)
+        return {spot, spot[::-1]} if self.plan.triangular else {spot}
+
+
+class Gather(NamedTuple):
+    """Merge a group's `parts` from place `first` onto what is merged `so_far`.
+
+    The last gather of a group also finishes and delivers it, unless an earlier start of the run
+    has left it `finished`.
+    """
+
+    group: int
+    first: int
+    so_far: Held | None
+    parts: tuple[Held, ...]
+    is_last: bool
+    finished: Held | None
+
+
+Step = int | Gather
+"""A number means: compute that tile."""
+
+
+class Task(NamedTuple):
+    """Steps to take in order. After `seconds`, those that are left are handed back.
+
+    So they are when the cache overflows, unless their order already `expects_evictions`.
+    """
+
     number: int
+    steps: list[Step]
+    seconds: float
+    expects_evictions: bool
 
 
-@dataclass(frozen=True)
-class Task:
-    """Compute a tile (`merged` is None), finish it, or both."""
+class Done(NamedTuple):
+    """`setbacks` say what had to be tried again, and why."""
 
-    key: Key
-    tile: Tile
-    finish: bool
-    merged: Result | None = None
-
-
-@dataclass(frozen=True)
-class Outcome:
-    """`retries` holds the cause of each attempt that had to be made again."""
-
-    result: Result
-    worker: str
+    held: Held
     started: float
     seconds: float
-    retries: tuple[str, ...]
+    setbacks: list[str]
 
 
-class ContextLost(RunError):
-    """A CUDA error that fails every later call too. Only a new process can use the card again."""
+class Outcome(NamedTuple):
+    """`done` answers a task's first steps. `evicted` says that its inputs outgrew the cache."""
+
+    done: list[Done]
+    evicted: bool
 
 
-def perform(job: Job, task: Task, workspace: Workspace, worker: str) -> Outcome:
-    started, attempts = time.time(), _Attempts(job)
-    result = attempts.compute(task.tile, workspace) if task.merged is None else task.merged
-    if task.finish:
-        result = attempts.finish(task.tile, result, workspace)
-    return Outcome(result, worker, started, time.time() - started, tuple(attempts.retries))
+def bytes_in_memory(held: Held) -> int:
+    if isinstance(held, Record):
+        return 0
+    return RESULT_OVERHEAD_BYTES + sum(array.nbytes for array in held.values())
 
 
-def join_rows(parts: list[Result]) -> Result:
-    return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
-
-
-class _Attempts:
-    """Where memory runs out, the budget is halved as well: the card has less than it promised."""
-
-    def __init__(self, job: Job) -> None:
-        self._job = job
-        self.retries: list[str] = []
-
-    def compute(self, tile: Tile, workspace: Workspace, columns_first: bool = False) -> Result:
-        job, smaller = self._job, _halved(workspace)
-        by_columns = job.merges and len(tile.columns) > 1 and (columns_first or len(tile.rows) < 2)
-        can_shrink = by_columns or len(tile.rows) > 1 or smaller != workspace
-        result = self._try(lambda: job.compute(tile, workspace), tile, workspace, can_shrink)
-        if result is not None:
-            return result
-        # Either side may be what does not fit, so they take turns.
-        if by_columns:
-            halves = (Tile(tile.rows, half, tile.cost / 2) for half in _halves(tile.columns))
-            return job.merge(*(self.compute(half, smaller) for half in halves))
-        halves = (Tile(half, tile.columns, tile.cost / 2) for half in _halves(tile.rows))
-        return join_rows([self.compute(half, smaller, columns_first=True) for half in halves])
-
-    def finish(self, tile: Tile, merged: Result, workspace: Workspace) -> Result:
-        """Only the job knows how its merged arrays map to rows, so the tile stays whole."""
-        job, smaller = self._job, _halved(workspace)
-        can_shrink = smaller != workspace
-        result = self._try(lambda: job.finish(tile, merged, workspace), tile, workspace, can_shrink)
-        return self.finish(tile, merged, smaller) if result is None else result
-
-    def _try(
-        self, step: Callable[[], Result], tile: Tile, workspace: Workspace, can_shrink: bool
-    ) -> Result | None:
-        """The step's result, or None if the caller should ask for less."""
-        for attempt in range(1, ATTEMPTS + 1):
-            try:
-                return step()
-            except (InputError, RunError):
-                raise
-            except Exception as error:
-                out_of_memory, cause = _is_out_of_memory(error), describe(error)
-                failure = f"{self._job.name} failed on {tile}: {cause}"
-                if workspace.device == "gpu" and not _context_is_sound():
-                    raise ContextLost(failure) from error
-                if attempt == ATTEMPTS and not (out_of_memory and can_shrink):
-                    raise RunError(failure) from error
-            self.retries.append(f"{tile}: {cause}")
-            if out_of_memory:  # out here, the traceback has let go of the attempt's arrays
-                _release_memory(workspace)
-                if can_shrink:
-                    break
-        return None
-
-
-def _halved(workspace: Workspace) -> Workspace:
-    if workspace.memory <= LEAST_HALVED_MEMORY:
-        return workspace
-    return Workspace(workspace.device, workspace.memory // 2)
-
-
-def _halves(items: range) -> list[range]:
-    middle = len(items) // 2
-    return [items[:middle], items[middle:]] if middle else [items]
-
-
-def _is_out_of_memory(error: Exception) -> bool:
-    # CuPy's pool and RMM raise MemoryError; the driver, the runtime and PyTorch only say it.
-    return isinstance(error, MemoryError) or "out of memory" in str(error).lower()
-
-
-def _release_memory(workspace: Workspace) -> None:
-    forget()
-    if workspace.device == "gpu":
-        import cupy
-
-        cupy.get_default_memory_pool().free_all_blocks()
-
-
-def _context_is_sound() -> bool:
-    import cupy
-
-    try:
-        cupy.cuda.Device().synchronize()
-    except RuntimeError:
-        return False
-    return True
+def bytes_on_disk(held: Held) -> int:
+    return held.size if isinstance(held, Record) else 0

@@ -1,6 +1,5 @@
-"""What runs on a Dask worker: the run's job, sent once, and the tasks that refer to it."""
+"""What runs on a Dask worker: the run's assignment, unpacked once, and the tasks that use it."""
 
-import functools
 import operator
 import os
 import pickle
@@ -8,74 +7,61 @@ import time
 from pathlib import Path
 from typing import Any, NoReturn
 
-import cloudpickle
-from distributed import Reschedule, WorkerPlugin, get_worker
+from distributed import Reschedule, get_worker
 
-from pairmill.pipeline.checkpoint.fingerprint import datasets_of
 from pairmill.pipeline.errors import RunError, describe
+from pairmill.pipeline.execute.assignment import Assignment
+from pairmill.pipeline.execute.attempts import ContextLost
 from pairmill.pipeline.execute.devices import probe_card
-from pairmill.pipeline.execute.tasks import ContextLost, Outcome, Task, perform
-from pairmill.pipeline.job import Job, Workspace
+from pairmill.pipeline.execute.tasks import Outcome
 
 LAST_WORDS = "pairmill-exits"  # the topic under which a worker says why it is leaving
 FLUSH_SECONDS = 0.2  # for those words to reach the scheduler
 
 
-class Assignment(WorkerPlugin):
-    """A run's job. The scheduler hands a plugin to every worker, also to one that joins later."""
-
-    def __init__(self, name: str, job: Job, workspace: Workspace) -> None:
-        self.name, self.workspace = name, workspace
-        self._pickled = cloudpickle.dumps(job)
-
-    def setup(self, worker: Any) -> None:
-        # For the dashboard: heartbeats carry a card's load and memory, but not its name.
-        worker.metrics["gpu_name"] = operator.attrgetter("monitor.gpu_name")
-
-    @functools.cached_property
-    def job(self) -> Job:
-        """Unpacked by the first task, so that imports do not stall the worker's event loop."""
-        place = label(get_worker().name)
-        try:
-            job = pickle.loads(self._pickled)
-        except Exception as error:
-            raise RunError(f"{place} cannot load the job: {describe(error)}") from error
-        for path in unseen([path for dataset in datasets_of(job) for path in dataset.paths]):
-            raise RunError(unseen_message(place, path))
-        return job
+def unpack(pickled: bytes, paths: list[Path]) -> Assignment:
+    """A task of its own, so that imports do not stall the worker's event loop."""
+    worker = get_worker()
+    # For the dashboard: heartbeats carry a card's load and memory, but not its name.
+    worker.metrics = worker.metrics | {"gpu_name": operator.attrgetter("monitor.gpu_name")}
+    for path in paths:
+        if not os.access(path, os.R_OK):
+            raise RunError(
+                f"{label(worker.name)} cannot read {path}; keep the inputs in a folder that all "
+                "nodes share, and name one as `staging` in the cluster's file, or as TMPDIR"
+            )
+    try:
+        return pickle.loads(pickled)
+    except Exception as error:
+        raise RunError(f"{label(worker.name)} cannot load the job: {describe(error)}") from error
 
 
-def work(assignment_name: str, pickled_task: bytes) -> Outcome:
+def work(assignment: Assignment, run: str, pickled_task: bytes) -> Outcome:
     """The task comes as bytes, because Dask would search it for futures and rebuild it."""
     worker = get_worker()
-    assignment: Assignment = worker.plugins[assignment_name]
-    task: Task = pickle.loads(pickled_task)
     if assignment.workspace.device == "gpu" and (card := probe_card()).problem:
         if not card.present:
             raise RunError(f"{label(worker.name)} joined a GPU run, but {card.problem}")
-        _retire(worker, assignment_name, f"its card does not work: {card.problem}")
+        _retire(worker, run, f"its card does not work: {card.problem}")
+    own = worker.state.tasks[worker.get_current_task()]
     try:
-        return perform(assignment.job, task, assignment.workspace, label(worker.name))
+        return assignment.perform(pickle.loads(pickled_task), lambda: own.state != "cancelled")
     except ContextLost as error:
         if worker.nanny is None:  # nothing would restart this process
             raise
-        _say_why(worker, assignment_name, str(error))
+        _say_why(worker, run, str(error))
         os._exit(1)
+    except OSError as error:  # the client would take it for a lost connection
+        raise RunError(f"{assignment.job.name} failed: {describe(error)}") from error
+
+
+def can_write_beside(marker: Path) -> bool:
+    """The marker shows that this is the client's folder, not another of the same name."""
+    return os.access(marker, os.R_OK) and os.access(marker.parent, os.W_OK)
 
 
 def label(name: object) -> str:
     return f"worker {name}"
-
-
-def unseen(paths: list[Path]) -> list[Path]:
-    return [path for path in paths if not os.access(path, os.R_OK)]
-
-
-def unseen_message(place: str, path: Path) -> str:
-    return (
-        f"{place} cannot read {path}; keep the inputs in a folder that all nodes share, and name "
-        "one as `staging` in the cluster's file, or as TMPDIR"
-    )
 
 
 def _retire(worker: Any, run: str, cause: str) -> NoReturn:

@@ -10,7 +10,8 @@ from typing import Any
 
 import numpy as np
 
-from pairmill.pipeline.checkpoint.run_dir import JOURNAL, read_manifest
+from pairmill.pipeline.checkpoint.packs import count_tiles
+from pairmill.pipeline.checkpoint.run_dir import JOURNAL, TILES, read_manifest
 from pairmill.pipeline.errors import InputError
 from pairmill.pipeline.monitor.pages import render
 
@@ -105,12 +106,11 @@ class Charts:
 
 def report_html(path: Path) -> str:
     manifest, attempts = read_manifest(path), read_attempts(path)
-    done = {task["tile"] for attempt in attempts for task in attempt.computed}
     return render(
         "report",
         name=path.resolve().name,
         manifest=manifest,
-        done=len(done),
+        done=count_tiles(path / TILES),
         attempts=[(attempt, Charts(attempt)) for attempt in attempts],
         retries=sum(len(attempt.retries) for attempt in attempts),
         retries_shown=RETRIES_SHOWN,

@@ -13,12 +13,18 @@ from contextlib import suppress
 import psutil
 import pytest
 
+from pairmill.pipeline.checkpoint.packs import count_tiles
 from tests.cluster import driver
 from tests.cluster.system import PATIENCE, environment, is_alive, need_namespace, until
 from tests.pipeline.jobs import calls
 
 CLUSTER = ("--cluster", "two.yaml")
 KEPT = ("--run-dir", "run")
+
+
+def heed_ctrl_c():
+    """A shell's background jobs ignore it, and so would their children."""
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
 
 
 class Driver:
@@ -34,15 +40,11 @@ class Driver:
                 env=environment(TMPDIR=home / "tmp"),
                 stderr=stderr or log,
                 start_new_session=True,
-                # A shell's background jobs ignore it, and so would their children.
-                preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+                preexec_fn=heed_ctrl_c,
             )
 
     def wait_for_tiles(self, count):
-        def saved():
-            return len(list(self.home.glob("run/tiles/compute-*")))
-
-        until(lambda: saved() >= count, self.log.read_text)
+        until(lambda: count_tiles(self.home / "run/tiles") >= count, self.log.read_text)
 
     def family(self):
         return psutil.Process(self.process.pid).children(recursive=True)
@@ -79,7 +81,8 @@ def start(tmp_path, trace):
 def test_killed_workers_change_nothing(start, trace, victims):
     (trace / "hold").touch()
     run = start(*CLUSTER, *KEPT)
-    run.wait_for_tiles(20)
+    run.wait_for_tiles(8)
+    until(lambda: (20, 10) in [call[1:] for call in calls(trace)])
     holder = next(pid for pid, *tile in calls(trace) if tile == [20, 10])
     others = {pid for pid, *_ in calls(trace)} - {holder}
     for pid in [holder, *others][:victims]:
@@ -112,7 +115,7 @@ def test_a_driver_killed_again_and_again_leaves_nothing_and_resumes(start, trace
 def test_a_signal_stops_the_run_cleanly(start, trace, number, where):
     (trace / "hold").touch()  # a tile that is under way must not hold up the end
     run = start(*where, *KEPT)
-    run.wait_for_tiles(20 if where else 16)
+    run.wait_for_tiles(8)
     until(lambda: (20, 10) in [call[1:] for call in calls(trace)])
     time.sleep(0.3)
     family = run.family()
@@ -123,6 +126,38 @@ def test_a_signal_stops_the_run_cleanly(start, trace, number, where):
     until(lambda: not any(map(is_alive, family)))
     (trace / "hold").unlink()
     start(*KEPT).ends()
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM], ids=["Ctrl-C", "SIGTERM"])
+def test_a_signal_stops_a_run_of_one_long_tile(command, tmp_path, number):
+    for name, length in (("short.fasta", 50), ("long.fasta", 2_000_000)):
+        (tmp_path / name).write_text(f">s\n{'MKWCAHDEFY' * (length // 10)}\n")
+    command("search", "short.fasta", "short.fasta", "--device", "cpu", cwd=tmp_path)  # compiles
+    line = [sys.executable, "-m", "pairmill", "search", "long.fasta", "long.fasta", "--device=cpu"]
+    options = {"cwd": tmp_path, "stderr": subprocess.PIPE, "preexec_fn": heed_ctrl_c}
+    with subprocess.Popen(line, env=environment(), **options) as search:
+        try:
+            assert b"in-process" in search.stderr.readline()
+            begun = psutil.Process(search.pid).cpu_times().user
+            until(lambda: psutil.Process(search.pid).cpu_times().user > begun + 2)
+            search.send_signal(number)
+            assert search.wait(PATIENCE) == 128 + number
+        finally:
+            search.kill()
+
+
+@pytest.mark.parametrize("where", [(), CLUSTER], ids=["in-process", "cluster"])
+def test_a_closing_terminal_prints_no_traceback(start, trace, where):
+    (trace / "hold").touch()
+    run = start(*where, *KEPT)
+    run.wait_for_tiles(8)
+    family = run.family()
+    for _ in range(2):  # the shell's, and then the kernel's
+        os.killpg(run.process.pid, signal.SIGHUP)
+        time.sleep(0.05)
+    run.ends(128 + signal.SIGHUP)
+    until(lambda: not any(map(is_alive, family)))
+    assert all(line.startswith("pairmill: ") for line in run.log.read_text().splitlines())
 
 
 def test_ctrl_c_while_the_cluster_starts(start):
@@ -168,7 +203,7 @@ def on_a_small_disk(folder, size, before="true", after="true"):
 
 def test_a_full_run_directory_keeps_its_finished_tiles(start, trace, tmp_path):
     (tmp_path / "run").mkdir()
-    log = start(*KEPT, prefix=on_a_small_disk("run", "100k", after="cp -r run rescued")).ends(1)
+    log = start(*KEPT, prefix=on_a_small_disk("run", "32k", after="cp -r run rescued")).ends(1)
     assert "cannot write to the run directory run: No space left on device" in log
     kept, before = int(re.search(r"(\d+) of 60 tiles are kept", log)[1]), len(calls(trace))
     assert "warning" not in start("--run-dir", "rescued").ends()

@@ -14,23 +14,24 @@ from tests.cluster.system import PATIENCE, environment, events
 FAULTY = """
 import itertools, os, sys
 from pairmill.pipeline import run
-from pairmill.pipeline.checkpoint import run_dir
-from pairmill.pipeline.execute import tasks
+from pairmill.pipeline.checkpoint import packs
+from pairmill.pipeline.execute.attempts import Attempts
 from pairmill.workflows.cli import main
 
 fault, run.TILE_SECONDS = sys.argv.pop(1), float(sys.argv.pop(1))
 if fault == "kill":
-    save, count = run_dir.RunDirectory.save, itertools.count(1)
+    save, count = packs.Pack.save, itertools.count(1)
     def save_and_die(*arguments):
-        save(*arguments)
+        record = save(*arguments)
         if next(count) == 3:
             os.kill(os.getpid(), 9)
-    run_dir.RunDirectory.save = save_and_die
+        return record
+    packs.Pack.save = save_and_die
 else:
-    real, count = tasks._Attempts._try, itertools.count()
+    real, count = Attempts._try, itertools.count()
     def cramped(self, step, tile, workspace, can_shrink):
         return None if next(count) < 3 and can_shrink else real(self, step, tile, workspace, False)
-    tasks._Attempts._try = cramped
+    Attempts._try = cramped
 main()
 """
 

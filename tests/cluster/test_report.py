@@ -5,7 +5,7 @@ from html.parser import HTMLParser
 
 import pytest
 
-from pairmill.pipeline.execute import window
+from pairmill.pipeline.execute import pace, window
 from pairmill.pipeline.monitor import progress
 from pairmill.pipeline.monitor.progress import amount
 from pairmill.pipeline.monitor.report import Charts, read_attempts, report_html
@@ -84,7 +84,8 @@ def test_progress_without_a_terminal_is_an_occasional_plain_line(monkeypatch, ca
 
     clock = Clock()
     monkeypatch.setattr(progress, "time", clock)
-    monkeypatch.setattr(window, "time", clock)
+    monkeypatch.setattr(window, "PULSE_SECONDS", 0)
+    monkeypatch.setattr(pace, "MOST_STEPS", 1)
     list(run(nearest(1000, 1, (1, 1), before=clock.tick), {"quiet": quiet}))
     lines = capsys.readouterr().err.splitlines()
     assert not lines if quiet else 5 <= len(lines) <= 8

@@ -9,9 +9,10 @@ from pathlib import Path
 
 import pytest
 
+from pairmill.pipeline.checkpoint.packs import count_tiles
 from tests.cluster import driver
 from tests.cluster.slurm import Slurm
-from tests.cluster.system import need_namespace, need_programs, unavailable, until
+from tests.cluster.system import events, need_namespace, need_programs, unavailable, until
 from tests.pipeline.jobs import calls
 
 SITE = """\
@@ -65,7 +66,7 @@ class Job:
         return path.read_text() if path.exists() else self.slurm.logs()
 
     def wait_for_tiles(self, count):
-        until(lambda: len(list(Path().glob("*.runs/*/tiles/compute-*"))) >= count, self.log)
+        until(lambda: sum(map(count_tiles, Path().glob("*.runs/*/tiles"))) >= count, self.log)
 
     def wait_for_requeue(self):
         until(lambda: self.slurm.job(self.number)["Restarts"] == "1", self.log)
@@ -91,8 +92,11 @@ def test_a_command_gives_what_it_gives_in_process(slurm, home, data, command):
 
 def test_a_script_on_two_nodes_is_requeued_at_its_time_limit_and_resumes(slurm, home, trace):
     (trace / "hold").touch()
+    (trace / "slow").touch()  # so that the first node to start leaves some tiles to the other
     job = Job(slurm, "-d", "nodes=2", "--", driver.__file__, "nearest", "-o", "the $answer")
-    job.wait_for_tiles(driver.TILES - 1)  # the second node has done all but the one held
+    job.wait_for_tiles(10)
+    (run_dir,) = home.glob("*.runs/*")
+    until(lambda: len({event["worker"] for event in events(run_dir, "compute")}) == 2, job.log)
     (keys,) = home.glob("*.cluster.*")
     modes = [path.stat().st_mode & 0o777 for path in (keys, keys / "key.pem")]
     assert modes == [0o700, 0o600]
@@ -103,9 +107,10 @@ def test_a_script_on_two_nodes_is_requeued_at_its_time_limit_and_resumes(slurm, 
     slurm.run("scontrol", "update", f"job={job.number}", "TimeLimit=60")
     assert not (home / "the $answer").exists()
     (trace / "hold").unlink()
-    assert "59 of 60 tiles are done" in job.ends()
+    kept, before = count_tiles(run_dir / "tiles"), len(calls(trace))
+    assert f"{kept} of 60 tiles are done" in job.ends()
     assert (home / "the $answer").read_text() == driver.answer()
-    assert len(calls(trace)) == driver.TILES + 1
+    assert len(calls(trace)) == before + driver.TILES - kept
     slurm.pairmill("report", f"pairmill-{job.number}.runs", "-o", "report.html")
     assert all(f"worker node{n}" in (home / "report.html").read_text() for n in (1, 2))
 

@@ -38,7 +38,7 @@ class Nearest(Job):
     def plan(self, tile_cost, workspace):
         rows = split_count(len(self.rows["x"]), self.shape[0])
         columns = split_count(len(self.columns["x"]), self.shape[1])
-        return grid(rows, columns, lambda r, c: len(r) * len(c))
+        return grid(rows, columns)
 
     def compute(self, tile, workspace):
         if self.before:
@@ -50,8 +50,9 @@ class Nearest(Job):
     def merges(self):
         return True
 
-    def merge(self, left, right):
-        return {k: np.where(right["gap"] < left["gap"], right[k], left[k]) for k in left}
+    def merge(self, parts):
+        best = np.argmin([part["gap"] for part in parts], axis=0)
+        return {k: np.array([part[k] for part in parts])[best, range(len(best))] for k in parts[0]}
 
     @property
     def finishes(self):

@@ -12,10 +12,11 @@ from hypothesis import strategies as st
 from pairmill import InputError, RunError
 from pairmill.pipeline import run as engine
 from pairmill.pipeline.dataset import Dataset
-from pairmill.pipeline.execute import window
+from pairmill.pipeline.execute import pace, tasks
 from pairmill.pipeline.job import Job, Rates, Workspace
 from pairmill.pipeline.planning import grid, split_count
 from pairmill.pipeline.run import concatenate, run
+from tests.cluster.system import until
 from tests.pipeline.jobs import Nearest, as_lists, expected, nearest
 
 sizes = st.integers(1, 12)
@@ -55,10 +56,12 @@ def test_a_job_without_rows_yields_nothing(client, tmp_path):
     assert answer(nearest(rows=0), client=client, run_dir=tmp_path) == answer(nearest(rows=0)) == {}
 
 
-def test_one_tile_runs_on_the_callers_thread():
+@pytest.mark.parametrize(("rate", "is_instant"), [(1e9, True), (1e3, False)])
+def test_only_an_instant_tile_runs_on_the_callers_thread(rate, is_instant, monkeypatch):
     threads = []
+    monkeypatch.setattr(Nearest, "rates", Rates(rate, rate))
     answer(nearest(shape=(40, 30), before=lambda tile: threads.append(threading.current_thread())))
-    assert threads == [threading.current_thread()]
+    assert (threads == [threading.current_thread()]) == is_instant
 
 
 def test_a_short_job_imports_nothing_heavy():
@@ -71,7 +74,8 @@ def test_a_short_job_imports_nothing_heavy():
     assert subprocess.check_output([sys.executable, "-c", script], text=True).split() == []
 
 
-def test_a_slow_reader_holds_the_work_back():
+def test_a_slow_reader_holds_the_work_back(monkeypatch):
+    monkeypatch.setattr(pace, "MOST_HELD_BYTES", 50 * tasks.RESULT_OVERHEAD_BYTES)
     seen = []
     results = run(nearest(1000, 1, (1, 1), before=seen.append), {})
     next(results)
@@ -102,7 +106,7 @@ def test_workers_run_on_past_a_slow_tile(client, tmp_path):
 
 
 def test_but_not_further_than_the_client_may_hold(client, tmp_path, monkeypatch):
-    monkeypatch.setattr(window, "MOST_HELD_BYTES", 5 * window.RESULT_OVERHEAD_BYTES)
+    monkeypatch.setattr(pace, "MOST_HELD_BYTES", 5 * tasks.RESULT_OVERHEAD_BYTES)
     job = nearest(
         60, 5, (1, 5), with_finish=True, before=stall_first_tile_until(tmp_path / "s", 40, 2)
     )
@@ -111,7 +115,7 @@ def test_but_not_further_than_the_client_may_hold(client, tmp_path, monkeypatch)
 
 
 def test_finishing_goes_on_when_no_result_may_wait(monkeypatch):
-    monkeypatch.setattr(window, "MOST_HELD_BYTES", 0)
+    monkeypatch.setattr(pace, "MOST_HELD_BYTES", 1)
     job = nearest(with_finish=True)
     assert answer(job) == expected(job)
 
@@ -129,8 +133,7 @@ def test_each_worker_unpacks_the_job_once_and_drops_it_afterwards(client, tmp_pa
     job = Nearest(job.rows, job.columns, job.shape, before=lambda tile, spy=job.before: None)
     answer(job, client=client)
     assert 1 <= len((tmp_path / "unpacked").read_text()) <= 2
-    plugins = client.run(lambda dask_worker: list(dask_worker.plugins))
-    assert not [name for names in plugins.values() for name in names if "pairmill" in name]
+    until(lambda: not any(client.run(lambda dask_worker: len(dask_worker.data)).values()))
 
 
 def test_tasks_have_readable_names(client):
@@ -139,7 +142,10 @@ def test_tasks_have_readable_names(client):
 
     with get_task_stream(client) as stream:
         answer(nearest(with_finish=True), client=client)
-    assert {key_split(task["key"]) for task in stream.data} == {"nearest-compute", "nearest-finish"}
+    assert {key_split(task["key"]) for task in stream.data} == {
+        "nearest-assignment",
+        "nearest-tiles",
+    }
 
 
 @pytest.mark.parametrize("fits", [(1, 30), (40, 1), (1, 1), (6, 9)])
@@ -239,7 +245,7 @@ class Even(Job):
     rates: Rates = Rates(gpu=1000, cpu=1000)  # noqa: RUF009
 
     def plan(self, tile_cost, workspace):
-        return grid(split_count(self.cost, tile_cost), [range(1)], lambda rows, _: len(rows))
+        return grid(split_count(self.cost, tile_cost))
 
     def compute(self, tile, workspace):
         return {}
@@ -247,8 +253,8 @@ class Even(Job):
 
 @pytest.mark.parametrize(("seconds", "tile"), [(10, 0.25), (500, 0.5), (10**4, 1), (10**6, 10)])
 def test_tiles_grow_with_the_job(seconds, tile):
-    tiles = engine.plan(Even(seconds * 1000), Workspace("cpu", 2**30))
-    assert {t.cost / 1000 for t in tiles} == {tile}
+    plan = engine.plan(Even(seconds * 1000), Workspace("cpu", 2**30))
+    assert set(plan.band_weights / 1000) == {tile}
 
 
 @pytest.mark.parametrize(

@@ -1,12 +1,13 @@
 import dataclasses
 import functools
 import io
+import itertools
 import json
 import re
 import subprocess
 import sys
 from contextlib import closing
-from itertools import islice
+from unittest.mock import patch
 
 import numpy as np
 import pytest
@@ -40,9 +41,22 @@ def computed(trace, folder):
     return count
 
 
-def begin(job, folder, bands=4):
-    with closing(run(job, {"run_dir": folder})) as results:
-        list(islice(results, bands))
+def begin(job, folder, tiles=13):
+    """Stop the run, as Ctrl-C would, once it has saved so many tiles."""
+    real, saved = packs.Pack.save, itertools.count()
+
+    def save(*arguments):
+        if next(saved) >= tiles:
+            raise KeyboardInterrupt
+        return real(*arguments)
+
+    with patch.object(packs.Pack, "save", save), pytest.raises(KeyboardInterrupt):
+        list(run(job, {"run_dir": folder}))
+
+
+def only_pack(folder):
+    (path,) = folder.glob("tiles/compute-*")
+    return path
 
 
 def snapshot(folder):
@@ -55,10 +69,8 @@ def test_a_finished_run_computes_nothing_again(computed):
 
 def test_a_stopped_run_computes_only_what_is_missing(computed, folder, caplog):
     begin(nearest(before=record), folder)
-    kept = len(list(folder.glob("tiles/compute-*")))
-    assert 12 <= kept < TILES
-    assert f"{kept} of 30 tiles are kept in {folder}; run the same command again" in caplog.text
-    assert computed() == TILES - kept
+    assert f"13 of 30 tiles are kept in {folder}; run the same command again" in caplog.text
+    assert computed() == TILES - 13
 
 
 def test_finished_rows_are_kept_too(folder):
@@ -87,9 +99,9 @@ def test_a_run_resumes_on_a_cluster_and_with_another_budget(folder, client):
 
 
 def pretend_it_began_on_a_card(job, folder, monkeypatch):
-    with monkeypatch.context() as patch:
-        patch.setattr(executors, "workspace_here", lambda *_: Workspace("gpu", 2**30))
-        patch.setattr(executors.InProcess, "begin", lambda *_: None)
+    with monkeypatch.context() as card:
+        card.setattr(executors, "workspace_here", lambda *_: Workspace("gpu", 2**30))
+        card.setattr(Workspace, "card", lambda _: None)
         begin(job, folder)
 
 
@@ -112,43 +124,74 @@ def flip(position):
 @pytest.mark.parametrize(
     "damage",
     [lambda data: bytes(len(data))]
-    + [lambda data, end=end: data[:end] for end in (0, 20, -1)]
-    + [flip(position) for position in (0, 8, 16, 17, 23, 24, 40, 230, -1)],
+    + [lambda data, end=end: data[:end] for end in (20, -1)]
+    + [flip(position) for position in (0, 9, 16, 17, 23, 24, 40, 230, -1)],
 )
-def test_a_damaged_tile_is_recomputed_with_a_warning(computed, folder, caplog, damage):
-    computed()
-    path = folder / "tiles" / "compute-0007.pack"
-    path.write_bytes(damage(path.read_bytes()))
-    assert computed() == 1
-    assert f"warning: {path} is" in caplog.text
+@pytest.mark.parametrize("shape", [(4, 10), (4, 30)], ids=["merged", "one block"])
+def test_a_damaged_tile_is_recomputed_with_a_warning(computed, folder, caplog, damage, shape):
+    job = nearest(shape=shape, before=record)
+    computed(job)
+    path = only_pack(folder)
+    data = path.read_bytes()
+    last = data.rindex(packs.MAGIC)
+    path.write_bytes(data[:last] + damage(data[last:]))
+    assert computed(job) == 1
+    assert f"{path} is" in caplog.text
+    computed(job)
     caplog.clear()
-    assert computed() == 0
+    assert computed(job) == 0
     assert not caplog.text
 
 
-def test_a_tile_from_another_run_is_not_trusted(computed, folder, tmp_path):
+def test_a_damaged_finish_is_made_again_from_its_tiles(computed, folder):
+    job = nearest(with_finish=True, before=record)
+    computed(job)
+    (path,) = folder.glob("tiles/finish-*")
+    path.write_bytes(flip(100)(path.read_bytes()))
+    assert computed(job) == 0
+
+
+def test_tiles_from_another_run_are_not_trusted(computed, folder, tmp_path):
     computed()
     list(run(nearest(seed=1), {"run_dir": tmp_path / "other"}))
-    (tmp_path / "other/tiles/compute-0003.pack").replace(folder / "tiles/compute-0003.pack")
-    assert computed() == 1
+    only_pack(tmp_path / "other").replace(only_pack(folder))
+    assert computed() == TILES
 
 
-def test_many_tiles_share_few_files_and_are_damaged_one_at_a_time(computed, folder):
-    job = nearest(2100, 2, (1, 1), before=record)
-    assert computed(job) == 4200
-    assert len(list(folder.rglob("*"))) <= packs.MOST_FILES
-    path = folder / "tiles" / "compute-0100.pack"
-    path.write_bytes(flip(100)(path.read_bytes()))
+def test_many_tiles_share_a_file_and_are_damaged_one_at_a_time(computed, folder):
+    job = nearest(300, 2, (1, 1), before=record)
+    assert computed(job) == 600
+    only_pack(folder).write_bytes(flip(100)(only_pack(folder).read_bytes()))
     assert computed(job) == 1
 
 
 def test_a_record_is_laid_out_as_documented(computed, folder):
     computed(nearest(shape=(4, 30)))
-    data = (folder / "tiles" / "compute-0002.pack").read_bytes()
-    assert data[:8] == b"pairtile"
-    assert np.frombuffer(data[8:24], "<u8").tolist() == [2, len(data) - 40]
-    assert np.load(io.BytesIO(data[40:]))["gap"].tolist() == expected(nearest())["gap"][8:12]
-    assert np.load(folder / "plan.npy")[2]["rows"].tolist() == [8, 12]
+    data = only_pack(folder).read_bytes().split(b"pairtile")[3]
+    assert np.frombuffer(data[:16], "<u8").tolist() == [2, len(data) - 32]
+    assert np.load(io.BytesIO(data[32:]))["gap"].tolist() == expected(nearest())["gap"][8:12]
+    assert np.load(folder / "plan.npz")["row_cuts"][2:4].tolist() == [8, 12]
+
+
+@dataclasses.dataclass(frozen=True)
+class WithNewOptions(Nearest):
+    fast: bool = False
+    rounds: tuple = dataclasses.field(default_factory=tuple)
+
+
+@pytest.mark.parametrize("under_submit", [False, True])
+def test_a_new_option_at_its_default_resumes_an_older_run(
+    computed, folder, monkeypatch, under_submit
+):
+    monkeypatch.setenv("PAIRMILL_RUNS", str(folder))
+    old, where = nearest(before=record), {"run_dir": None} if under_submit else {}
+    assert [computed(old, **where), computed(WithNewOptions(**vars(old)), **where)] == [TILES, 0]
+
+
+def test_a_new_option_that_is_used_does_not(computed):
+    computed(nearest())
+    with pytest.raises(InputError, match="fast was unset and is now True"):
+        computed(WithNewOptions(**vars(nearest()), fast=True))
 
 
 @pytest.mark.parametrize(
@@ -156,7 +199,7 @@ def test_a_record_is_laid_out_as_documented(computed, folder):
     [
         ({"seed": 1}, "the input rows has changed, the input columns has changed"),
         ({"dtype": np.int32}, "the input rows has changed"),
-        ({"with_finish": True}, "with_finish was False and is now True"),
+        ({"with_finish": True}, "with_finish was unset and is now True"),
         ({"shape": (4, 11)}, r"shape was \[4, 10\] and is now \[4, 11\]"),
     ],
 )
@@ -171,7 +214,7 @@ def test_another_job_is_refused_and_overwrites_nothing(computed, folder, change,
 @pytest.mark.parametrize(
     ("edit", "message"),
     [
-        (lambda manifest: {"format": 2}, "has format 2, and this pairmill reads format 1"),
+        (lambda manifest: {"format": 3}, "has format 3, and this pairmill reads format 2"),
         (lambda manifest: manifest | {"job": "knn"}, "the job was knn and is now nearest"),
         (lambda manifest: manifest | {"plan": None}, "manifest.json is damaged"),
         (lambda manifest: [1], "manifest.json is damaged"),
@@ -189,8 +232,8 @@ def test_another_manifest_is_refused(computed, folder, edit, message):
 
 def test_a_damaged_plan_is_refused(computed, folder):
     computed()
-    (folder / "plan.npy").write_bytes(flip(200)((folder / "plan.npy").read_bytes()))
-    with pytest.raises(InputError, match=r"plan\.npy is missing or damaged"):
+    (folder / "plan.npz").write_bytes(flip(200)((folder / "plan.npz").read_bytes()))
+    with pytest.raises(InputError, match=r"plan\.npz is missing or damaged"):
         computed()
 
 
@@ -204,12 +247,12 @@ def test_a_second_run_in_the_same_directory_is_refused(computed, folder):
 
 def test_somebody_elses_files_are_left_alone(computed, folder):
     folder.mkdir(parents=True)
-    (folder / "plan.npy").write_text("mine")
+    (folder / "plan.npz").write_text("mine")
     with pytest.raises(InputError, match="holds files that a run would replace"):
         computed()
     with pytest.raises(InputError, match="it is a file"):
-        computed(run_dir=folder / "plan.npy")
-    assert (folder / "plan.npy").read_text() == "mine"
+        computed(run_dir=folder / "plan.npz")
+    assert (folder / "plan.npz").read_text() == "mine"
 
 
 def test_under_submit_each_call_gets_a_directory_of_its_own(computed, tmp_path, monkeypatch):

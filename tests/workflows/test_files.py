@@ -22,7 +22,8 @@ from pairmill import InputError, RunError, edits, protein, trips
 from pairmill.workflows.files.arrow import number_array, string_array
 from pairmill.workflows.files.output import check_writable, open_output
 from pairmill.workflows.files.reading import read_text
-from pairmill.workflows.files.tables import to_output, write_table
+from pairmill.workflows.files.table_output import write_table
+from pairmill.workflows.files.tables import to_output
 from pairmill.workflows.sparse.read import read_matrices
 
 

@@ -5,10 +5,9 @@ import time
 
 import numpy as np
 
-from pairmill.pipeline.cluster.connection import cluster
+from pairmill.pipeline.cluster.connection import cluster, wait_for_workers
 from pairmill.pipeline.errors import RunError
 from pairmill.pipeline.execute.devices import choose_workspace, probe_card, workspace_here
-from pairmill.pipeline.execute.remote import wait_for_workers
 from pairmill.pipeline.options import RunOptions
 from pairmill.workflows.protein.api import search
 from pairmill.workflows.protein.database import Database

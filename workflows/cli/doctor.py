@@ -91,8 +91,7 @@ def stack_findings(device: str | None) -> list[Finding]:
 
 
 def _examine_workers(client: Any) -> Iterator[tuple[str, list[Finding]]]:
-    from pairmill.pipeline.cluster.connection import settings_of
-    from pairmill.pipeline.execute.remote import wait_for_workers
+    from pairmill.pipeline.cluster.connection import settings_of, wait_for_workers
 
     settings, seen = settings_of(client), None
     while (present := wait_for_workers(client)) != seen and settings.preset == "slurm":

@@ -99,6 +99,7 @@ def _drop_unwritten_output() -> None:
 
 def _interrupt(number: int, frame: FrameType | None) -> NoReturn:
     _on_stop_signals(signal.SIG_DFL)  # a second signal does not wait for the cleaning up
+    signal.signal(signal.SIGHUP, signal.SIG_IGN)  # but a closing terminal sends two of these
     raise KeyboardInterrupt(number)
 
 

@@ -105,7 +105,7 @@ def wer(
 
     from pairmill.workflows.edits import counting, pairing, scoring, write
     from pairmill.workflows.edits import nbest as lists
-    from pairmill.workflows.files.tables import write_table
+    from pairmill.workflows.files.table_output import write_table
 
     settings = Settings("character" if cer else "word", **choices)
     sides = pairing.gather(reference, hypothesis, settings)

@@ -12,8 +12,8 @@ from pairmill.kernels.edits.sequences import KALDI, Costs, Markers, Spans
 from pairmill.kernels.ragged import Ragged, offsets_of
 from pairmill.kernels.topk import merge_best
 from pairmill.pipeline.dataset import Dataset
-from pairmill.pipeline.job import Job, Rates, Result, Tile, Workspace
-from pairmill.pipeline.planning import grid, split_weighted
+from pairmill.pipeline.job import Job, Rates, Result, Workspace
+from pairmill.pipeline.planning import Plan, Tile, grid, spanned, split_weighted
 
 COUNTING = Rates(gpu=1e12, cpu=2e10)
 SCLITE_COUNTING = Rates(gpu=1e12, cpu=3e9)
@@ -33,11 +33,11 @@ def _unless_small(rates: Rates, cost: float) -> Rates:
 
 def _row_tiles(
     cells: np.ndarray, nbytes: np.ndarray, tile_cost: float, workspace: Workspace
-) -> list[Tile]:
+) -> Plan:
     """Runs of rows that are bounded both in work and in memory."""
     weights = np.maximum(cells, nbytes * (tile_cost / workspace.scratch_bytes))
     runs = split_weighted(np.concatenate([[0.0], np.cumsum(weights)]), tile_cost)
-    return grid(runs, [range(1)], lambda rows, _: cells[rows.start : rows.stop].sum())
+    return grid(runs, band_weight=lambda rows: cells[rows.start : rows.stop].sum())
 
 
 def sequences(values: np.ndarray, starts: np.ndarray, lengths: np.ndarray) -> Dataset:
@@ -78,7 +78,7 @@ class CountOperations(Job):
     def rates(self) -> Rates:
         return _unless_small(COUNTING if self.costs == KALDI else SCLITE_COUNTING, self.cost)
 
-    def plan(self, tile_cost: float, workspace: Workspace) -> Sequence[Tile]:
+    def plan(self, tile_cost: float, workspace: Workspace) -> Plan:
         nbytes = PAIR_BYTES + _token_bytes(self.reference) + _token_bytes(self.hypothesis)
         return _row_tiles(self._cells(), nbytes, tile_cost, workspace)
 
@@ -119,7 +119,7 @@ class WeighRisks(Job):
     def rates(self) -> Rates:
         return _unless_small(COUNTING, self.cost)
 
-    def plan(self, tile_cost: float, workspace: Workspace) -> Sequence[Tile]:
+    def plan(self, tile_cost: float, workspace: Workspace) -> Plan:
         nbytes = PAIR_BYTES * self.lists["sizes"] + TOKEN_BYTES * self._list_tokens()
         return _row_tiles(self._cells(), nbytes, tile_cost, workspace)
 
@@ -172,10 +172,10 @@ class MeasureDistances(Job):
     def _entries_per_row(self, columns: int) -> int:
         return columns
 
-    def plan(self, tile_cost: float, workspace: Workspace) -> Sequence[Tile]:
+    def plan(self, tile_cost: float, workspace: Workspace) -> Plan:
         down, across = self._weights(self.queries), self._weights(self.targets)
         if len(down) == 1 or len(across) == 1:
-            return []
+            return grid([])
         # Interleaving may double the symbols, and each target has two indices.
         fitting = workspace.cache_bytes // (2 * self.targets["values"].itemsize + 8)
         widest = min(TILE_TARGET_SYMBOLS, fitting, tile_cost * (len(down) - 1) / down[-1])
@@ -184,11 +184,7 @@ class MeasureDistances(Job):
         entries = min(TILE_ENTRIES, workspace.scratch_bytes // 8)
         tallest = entries // self._entries_per_row(max(map(len, columns)))
         rows = split_weighted(down, tile_cost / width, max(tallest, 1))
-        return grid(
-            rows,
-            columns,
-            lambda r, c: float(down[r.stop] - down[r.start]) * (across[c.stop] - across[c.start]),
-        )
+        return grid(rows, columns, spanned(down), spanned(across))
 
     def _operands(self, tile: Tile, workspace: Workspace) -> tuple[Ragged, Any]:
         prepare, targets = (
@@ -237,7 +233,6 @@ class FindNearest(MeasureDistances):
     def merges(self) -> bool:
         return True
 
-    def merge(self, left: Result, right: Result) -> Result:
-        sides = ((side["distances"], side["indices"]) for side in (left, right))
-        distances, indices = merge_best(next(sides), next(sides), self.k)
+    def merge(self, parts: Sequence[Result]) -> Result:
+        distances, indices = merge_best([(p["distances"], p["indices"]) for p in parts], self.k)
         return {"distances": distances, "indices": indices}

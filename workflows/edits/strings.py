@@ -2,38 +2,31 @@
 
 import os
 import unicodedata
-from concurrent.futures import ThreadPoolExecutor
+from itertools import starmap
 from typing import Unpack
 
 import numpy as np
 
 from pairmill.pipeline.dataset import Dataset
 from pairmill.pipeline.errors import InputError, check_number
+from pairmill.pipeline.job import Result
 from pairmill.pipeline.options import RunOptions
-from pairmill.pipeline.planning import split_count
+from pairmill.pipeline.planning import Tile
 from pairmill.pipeline.run import run
-from pairmill.workflows.allocation import allocate
+from pairmill.workflows.allocation import filled
 from pairmill.workflows.edits.job import FindNearest, MeasureDistances
 from pairmill.workflows.edits.pairing import Texts, check_strings, from_object
 from pairmill.workflows.edits.read import load
 from pairmill.workflows.edits.text import check_size, encode_characters
-
-COPY_THREADS = 16  # a card fills a tile faster than one thread can widen it into fresh memory
-COPY_ENTRIES = 2**19
 
 
 def cdist(a: Texts, b: Texts | None = None, **options: Unpack[RunOptions]) -> np.ndarray:
     """The Levenshtein distance from each string of `a` to each of `b` (or of `a`), as int32."""
     queries, targets, alphabet, longest = _encoded(a, b)
     shape = _count(queries), _count(targets)
-    [matrix] = allocate(shape, [np.int32], "use nearest, or take the rows in parts")
-    with ThreadPoolExecutor(COPY_THREADS) as pool:
-        for tile, result in run(MeasureDistances(queries, targets, alphabet, longest), options):
-            block = matrix[tile.rows.start : tile.rows.stop, tile.columns.start : tile.columns.stop]
-            runs = split_count(len(block), COPY_ENTRIES / len(tile.columns))
-            cuts = [rows.start for rows in runs[1:]]
-            list(pool.map(np.copyto, np.split(block, cuts), np.split(result["distances"], cuts)))
-    return matrix
+    tiles = run(MeasureDistances(queries, targets, alphabet, longest), options)
+    advice = "use nearest, or take the rows in parts"
+    return filled(tiles, shape, {"distances": np.int32}, advice)[0]
 
 
 def nearest(
@@ -50,21 +43,18 @@ def nearest(
     check_number("k", k, 1)
     if rows and k > available:
         raise InputError(f"k is {k:,}, but there are only {available:,} strings to choose from")
-    distances, indices = allocate((rows, int(k)), [np.int32, np.int64], "choose a smaller k")
-    job = FindNearest(queries, targets, alphabet, longest, int(k) + itself)
-    for tile, found in run(job, options):
-        part = slice(tile.rows.start, tile.rows.stop)
-        kept = _others(found["indices"], tile.rows) if itself else ...
-        distances[part] = found["distances"][kept].reshape(-1, k)
-        indices[part] = found["indices"][kept].reshape(-1, k)
+    tiles = run(FindNearest(queries, targets, alphabet, longest, int(k) + itself), options)
+    results = starmap(_without_itself, tiles) if itself else tiles
+    types = {"distances": np.int32, "indices": np.int64}
+    distances, indices = filled(results, (rows, int(k)), types, "choose a smaller k")
     return distances, indices
 
 
-def _others(indices: np.ndarray, rows: range) -> np.ndarray:
-    """A mask that drops one neighbour from each row: the string itself."""
-    others = indices != np.arange(rows.start, rows.stop)[:, None]
+def _without_itself(tile: Tile, found: Result) -> tuple[Tile, Result]:
+    """Drop one neighbour from each row: the string itself."""
+    others = found["indices"] != np.arange(tile.rows.start, tile.rows.stop)[:, None]
     others[others.all(axis=1), -1] = False  # earlier duplicates crowded it out
-    return others
+    return tile, {name: array[others].reshape(len(others), -1) for name, array in found.items()}
 
 
 def _encoded(a: Texts, b: Texts | None) -> tuple[Dataset, Dataset, int, int]:

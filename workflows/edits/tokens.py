@@ -18,7 +18,7 @@ from pairmill.kernels.interop import (
 )
 from pairmill.pipeline.errors import InputError, check_choice
 from pairmill.pipeline.options import DeviceChoice, RunOptions, check_options
-from pairmill.workflows.direct import local_workspace
+from pairmill.pipeline.run import local_workspace
 from pairmill.workflows.edits.counting import count
 from pairmill.workflows.edits.job import COUNTING, sequences
 from pairmill.workflows.edits.settings import MAX_LENGTH, CostsName

@@ -10,14 +10,11 @@ import numpy as np
 from pairmill.kernels.interop import as_cupy, is_on_card, is_tensor, like, on_card_of
 from pairmill.pipeline.errors import InputError
 from pairmill.pipeline.options import RunOptions, check_options
-from pairmill.pipeline.run import concatenate, run
-from pairmill.workflows.direct import local_workspace, needs_engine, stays_on_card
+from pairmill.pipeline.run import concatenate, resident_workspace, run
 from pairmill.workflows.extrema.blocks import Winners, unmasked, winner_of_all, winners_along
-from pairmill.workflows.extrema.job import RATES, ExtremaJob
+from pairmill.workflows.extrema.job import ExtremaJob
 from pairmill.workflows.files.names import name_of
 from pairmill.workflows.files.npy import open_npy
-
-DIRECT_BYTES = 2**25  # a smaller array is searched sooner than the engine starts
 
 
 def argmin(
@@ -104,7 +101,7 @@ def _checked_axis(array: Any, axis: int | None, name: str) -> int | None:
 
 
 def _on_card(array: Any, axis: int | None, largest: bool, options: RunOptions) -> Winners:
-    if (options and not stays_on_card(options)) or array.size == 0:
+    if (options and not resident_workspace(options)) or array.size == 0:
         return Winners(*map(as_cupy, _on_host(array.get(), axis, largest, options)))
     return winner_of_all(array, largest) if axis is None else winners_along(array, axis, largest)
 
@@ -119,9 +116,7 @@ def _on_host(array: Any, axis: int | None, largest: bool, options: RunOptions) -
 
         return winners_of_dask(array, axis, largest, options)
     job = ExtremaJob.of(array, axis, largest)
-    if array.nbytes > DIRECT_BYTES or "memory" in options or needs_engine(options):
-        return job.assemble(concatenate(run(job, options)))
-    return job.assemble(job.compute(job.whole, local_workspace(options, RATES)))
+    return job.assemble(concatenate(run(job, options)))
 
 
 def _result(

@@ -99,10 +99,10 @@ def unmasked(array: Any, largest: bool) -> np.ndarray:
     return np.asarray(array)
 
 
-def merge_winners(left: Winners, right: Winners, largest: bool) -> Winners:
-    columns: Any = [tuple(array.reshape(-1, 1) for array in side) for side in (left, right)]
-    merged = merge_best(columns[0], columns[1], 1, largest=largest)
-    return Winners(*(array.reshape(left.values.shape) for array in merged))
+def merge_winners(parts: Sequence[Winners], largest: bool) -> Winners:
+    columns = [(part.values.reshape(-1, 1), part.indices.reshape(-1, 1)) for part in parts]
+    merged = merge_best(columns, 1, largest=largest)
+    return Winners(*(array.reshape(parts[0].values.shape) for array in merged))
 
 
 def boxes(shape: Sequence[int], flat: range) -> Iterator[tuple[slice, ...]]:

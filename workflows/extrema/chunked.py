@@ -3,7 +3,6 @@
 import os
 from collections.abc import Sequence
 from contextlib import ExitStack
-from functools import reduce
 from itertools import accumulate
 from typing import Any
 
@@ -15,7 +14,7 @@ from pairmill.kernels.transfer import upload
 from pairmill.pipeline.cluster.connection import cluster
 from pairmill.pipeline.errors import InputError
 from pairmill.pipeline.options import RunOptions
-from pairmill.workflows.direct import local_workspace
+from pairmill.pipeline.run import local_workspace
 from pairmill.workflows.extrema.blocks import (
     Winners,
     in_native_order,
@@ -46,7 +45,10 @@ def winners_of_dask(array: Any, axis: int | None, largest: bool, options: RunOpt
         client = options.get("client")
         if isinstance(client, str | os.PathLike):
             client = stack.enter_context(cluster(os.fspath(client)))
-        merged = dask.compute(*(_merge_tree(g, largest) for g in groups.values()), scheduler=client)
+        merged = dask.compute(
+            *(_merge_tree(g, largest) for g in groups.values()),
+            scheduler="threads" if client is False else client,
+        )
 
     shape = () if axis is None else array.shape[:axis] + array.shape[axis + 1 :]
     whole = Winners(np.empty(shape, array.dtype.newbyteorder("=")), np.empty(shape, np.int64))
@@ -81,4 +83,4 @@ def _merge_tree(tasks: list[Any], largest: bool) -> Any:
 
 
 def _merge(batch: list[Winners], largest: bool) -> Winners:
-    return reduce(lambda left, right: merge_winners(left, right, largest), batch)
+    return merge_winners(batch, largest)

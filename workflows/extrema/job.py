@@ -1,16 +1,16 @@
 """Argmin and argmax of a host array as tiles: rows are the kept axes, columns the reduced one."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import reduce
 from typing import ClassVar
 
 import numpy as np
 
 from pairmill.kernels.transfer import upload
 from pairmill.pipeline.dataset import Dataset
-from pairmill.pipeline.job import Job, Rates, Result, Tile, Workspace
-from pairmill.pipeline.planning import grid, split_count
+from pairmill.pipeline.job import Job, Rates, Result, Workspace
+from pairmill.pipeline.planning import Plan, Tile, grid, split_count
 from pairmill.workflows.extrema.blocks import (
     Winners,
     boxes,
@@ -56,11 +56,6 @@ class ExtremaJob(Job):
         return () if self.axis is None else shape[: self.axis] + shape[self.axis + 1 :]
 
     @property
-    def whole(self) -> Tile:
-        rows = math.prod(self.kept_shape)
-        return Tile(range(rows), range(self.data["array"].size // rows), self.cost)
-
-    @property
     def cost(self) -> float:
         return self.data["array"].nbytes
 
@@ -72,26 +67,26 @@ class ExtremaJob(Job):
     def merges(self) -> bool:
         return True
 
-    def plan(self, tile_cost: float, workspace: Workspace) -> list[Tile]:
-        array, whole = self.data["array"], self.whole
+    def plan(self, tile_cost: float, workspace: Workspace) -> Plan:
+        array, rows = self.data["array"], math.prod(self.kept_shape)
+        columns = array.size // rows
         size = min(tile_cost, TILE_BYTES, workspace.scratch_bytes / 2)
         inner = 1 if self.axis is None else math.prod(array.shape[self.axis + 1 :])
         # Take whole slabs of the later axes while they fit: those are contiguous.
-        width = min(len(whole.columns), max(size / array.itemsize / inner, FEWEST_COLUMNS))
+        width = min(columns, max(size / array.itemsize / inner, FEWEST_COLUMNS))
         height = size / (width * array.itemsize + WINNER_BYTES)
-        if width < len(whole.columns):
+        if width < columns:
             height = min(inner, size / (width * array.itemsize) + 1)
         return grid(
-            split_count(len(whole.rows), height),
-            split_count(len(whole.columns), width),
-            lambda rows, columns: len(rows) * len(columns) * array.itemsize,
+            split_count(rows, height),
+            split_count(columns, width),
+            lambda band: len(band) * array.itemsize,
         )
 
     def compute(self, tile: Tile, workspace: Workspace) -> Result:
         if self.axis is None:
             every_box = boxes(self.data["array"].shape, tile.columns)
-            each = (self._search(box, workspace) for box in every_box)
-            parts = [reduce(lambda left, right: merge_winners(left, right, self.largest), each)]
+            parts = [merge_winners([self._search(b, workspace) for b in every_box], self.largest)]
         else:
             span = slice(tile.columns.start, tile.columns.stop)
             parts = [
@@ -116,8 +111,8 @@ class ExtremaJob(Job):
         release_pages(view)
         return found
 
-    def merge(self, left: Result, right: Result) -> Result:
-        return merge_winners(Winners(**left), Winners(**right), self.largest)._asdict()
+    def merge(self, parts: Sequence[Result]) -> Result:
+        return merge_winners([Winners(**part) for part in parts], self.largest)._asdict()
 
     def assemble(self, result: Result) -> Winners:
         """All the rows' results, in the user's order of axes."""

@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 
 from pairmill.workflows.files.output import open_output
-from pairmill.workflows.files.tables import format_of, write_table
+from pairmill.workflows.files.table_output import format_of, write_table
 
 LINES_AT_ONCE = 2**20
 

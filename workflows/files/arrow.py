@@ -1,11 +1,13 @@
 """Arrow arrays made straight from buffers, for readers and writers alike."""
 
 from collections.abc import Iterable
+from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
 
 from pairmill.kernels.ragged import offsets_of
+from pairmill.pipeline.dataset import Dataset
 
 
 def number_array(values: np.ndarray, missing: np.ndarray | None = None) -> pa.Array:
@@ -19,7 +21,7 @@ def number_array(values: np.ndarray, missing: np.ndarray | None = None) -> pa.Ar
 
 def text_array(utf8: np.ndarray, offsets: np.ndarray) -> pa.Array:
     """String i is `utf8[offsets[i]:offsets[i + 1]]`."""
-    buffers = [None, pa.py_buffer(offsets.astype(np.int64)), pa.py_buffer(utf8)]
+    buffers = [None, pa.py_buffer(offsets.astype(np.int64, copy=False)), pa.py_buffer(utf8)]
     return pa.Array.from_buffers(pa.large_string(), len(offsets) - 1, buffers)
 
 
@@ -27,3 +29,20 @@ def string_array(strings: Iterable[str]) -> pa.Array:
     encoded = [string.encode() for string in strings]
     offsets = offsets_of(np.fromiter(map(len, encoded), np.int64))
     return text_array(np.frombuffer(b"".join(encoded), np.uint8), offsets)
+
+
+@dataclass(frozen=True)
+class Strings:
+    """Strings that reach workers as a file to map, and of which only those taken are read."""
+
+    data: Dataset
+
+    @classmethod
+    def of(cls, strings: pa.Array) -> "Strings":
+        wide = strings.cast(pa.large_string())
+        _, offsets, utf8 = wide.buffers()
+        ends = np.frombuffer(offsets, np.int64)[wide.offset : wide.offset + len(wide) + 1]
+        return cls(Dataset(utf8=np.frombuffer(utf8 or b"", np.uint8), offsets=ends))
+
+    def take(self, indices: np.ndarray) -> pa.Array:
+        return text_array(self.data["utf8"], self.data["offsets"]).take(number_array(indices))

@@ -1,27 +1,19 @@
 """Writing a result so that it appears whole or not at all."""
 
-import bz2
-import gzip
-import lzma
+import io
 import os
-import shutil
 import sys
-import uuid
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager, nullcontext
-from importlib import import_module
+from collections.abc import Iterable, Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from pathlib import Path
-from typing import IO, Any
+from typing import IO
 
-from pairmill.pipeline.errors import InputError, RunError
+from pairmill.pipeline.disk.atomic import draft_name, opened
+from pairmill.pipeline.errors import InputError, writing
 from pairmill.workflows.files.names import STDOUT, PathLike, suffix_of
 
-_COMPRESSORS: dict[str, Callable[[IO[bytes]], Any]] = {
-    ".gz": lambda file: gzip.GzipFile("", "wb", 6, file, mtime=0),  # the same bytes every time
-    ".bz2": lambda file: bz2.BZ2File(file, "wb"),
-    ".xz": lambda file: lzma.LZMAFile(file, "wb", preset=1),  # noqa: SIM115 (higher ones crawl)
-    ".zst": lambda file: import_module("xopen").xopen(file, "wb", threads=0, format="zst"),
-}
+# The higher levels of xz crawl.
+_LEVELS = {".gz": 6, ".bz2": 9, ".xz": 1, ".zst": 3}
 # Under any other name, a table is TSV.
 _NOT_TABLES = ".npy .npz .mtx .h5 .h5ad .json .xls .xlsx .arrow .feather .zip"
 
@@ -55,7 +47,7 @@ def check_writable(path: PathLike) -> None:
         return
     else:
         try:
-            probe = _partial_name(target)
+            probe = draft_name(target)
             probe.touch()
             probe.unlink()
             return
@@ -82,15 +74,11 @@ def _is_stream(path: Path) -> bool:
     return path.exists() and not path.is_file()
 
 
-def _partial_name(target: Path) -> Path:
-    return target.with_name(f".{target.name[:40]}.{uuid.uuid4().hex[:8]}.partial")
-
-
 @contextmanager
-def open_output(path: PathLike | None) -> Iterator[IO[bytes]]:
-    """Stdout for None or "-"; otherwise a file that takes its name only if the block succeeds."""
+def destination(path: PathLike | None) -> Iterator[Path | IO[bytes]]:
+    """An open stream for stdout (None or "-"), a pipe or a device; otherwise the checked path."""
     to_stdout = path is None or os.fspath(path) == STDOUT
-    try:
+    with writing("standard output" if to_stdout else path):
         if path is None or to_stdout:
             yield sys.stdout.buffer
             sys.stdout.buffer.flush()
@@ -99,46 +87,36 @@ def open_output(path: PathLike | None) -> Iterator[IO[bytes]]:
                 yield stream
         else:
             check_writable(path)
-            with _replacing(Path(path).resolve()) as file:
-                yield file
-    except BrokenPipeError:
-        raise
-    except OSError as error:
-        place = "standard output" if to_stdout else path
-        raise RunError(f"cannot write {place}: {error.strerror or error}") from error
+            yield Path(path)
+
+
+@contextmanager
+def open_output(path: PathLike | None) -> Iterator[IO[bytes]]:
+    """A stream, or a file that takes its name only if the block succeeds."""
+    with destination(path) as target, opened(target) as file:
+        yield file
 
 
 @contextmanager
 def open_compressing(path: PathLike | None) -> Iterator[IO[bytes]]:
-    """As `open_output`, and compressed if the name ends in .gz, .bz2, .xz or .zst."""
-    compress = _COMPRESSORS.get(Path(path or "").suffix.lower(), nullcontext)
-    with open_output(path) as file, compress(file) as compressing:
-        yield compressing
+    """As `open_output`, and compressed if the name asks for it."""
+    with open_output(path) as file, compressing(file, path) as inner:
+        yield inner
 
 
-@contextmanager
-def _replacing(target: Path) -> Iterator[IO[bytes]]:
-    partial = _partial_name(target)
-    try:
-        unnamed = _open_unnamed(target.parent)
-        with unnamed or partial.open("x+b") as file:
-            yield file
-            file.flush()
-            os.fsync(file.fileno())
-            if unnamed:  # Python follows the link in /proc only if it is given some `dir_fd`
-                os.link(f"/proc/self/fd/{file.fileno()}", partial, src_dir_fd=file.fileno())
-        if target.exists():
-            shutil.copymode(target, partial)
-        partial.replace(target)
-    finally:
-        partial.unlink(missing_ok=True)
+def compressing(file: IO[bytes], name: PathLike | None) -> AbstractContextManager[IO[bytes]]:
+    if (suffix := Path(name or "").suffix.lower()) not in _LEVELS:
+        return nullcontext(file)
+    from xopen import xopen
+
+    return xopen(file, "wb", _LEVELS[suffix], threads=0, format=suffix[1:])
 
 
-def _open_unnamed(folder: Path) -> IO[bytes] | None:
-    """A file that even kill -9 cannot leave behind, where the file system has such a thing."""
-    if not Path("/proc/self/fd").is_dir():
-        return None
-    try:
-        return os.fdopen(os.open(folder, os.O_TMPFILE | os.O_RDWR, 0o666), "r+b")
-    except OSError:
-        return None
+def compressed(text: bytes | memoryview, name: PathLike | None) -> bytes | memoryview:
+    """One part of a file. Each of these formats lets compressed parts follow one another."""
+    if Path(name or "").suffix.lower() not in _LEVELS:
+        return text
+    packed = io.BytesIO()
+    with compressing(packed, name) as file:
+        file.write(text)
+    return packed.getvalue()

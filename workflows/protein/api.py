@@ -57,8 +57,8 @@ def search(
         choose_columns(columns),
     )
     scheme = Scheme(mode, matrix, match, mismatch, gap_open, gap_extend, db_size)
-    tables = Request(queries, targets, scheme, profiles).search(filters, chosen, options)
-    return to_output(tables.joined(), output)
+    question = Request(queries, targets, scheme, profiles).search(filters, chosen)
+    return to_output(question.answer(options), output)
 
 
 def align(
@@ -81,8 +81,8 @@ def align(
     check_output(output)
     chosen = choose_columns(columns)
     scheme = Scheme(mode, matrix, match, mismatch, gap_open, gap_extend, db_size)
-    tables = Request(queries, targets, scheme, profiles).align(chosen, options)
-    return to_output(tables.joined(), output)
+    question = Request(queries, targets, scheme, profiles).align(chosen)
+    return to_output(question.answer(options), output)
 
 
 def scores(

@@ -117,7 +117,7 @@ def _compare(
     options: RunOptions,
     **scheme: Any,
 ) -> None:
-    from pairmill.workflows.files.tables import format_of
+    from pairmill.workflows.files.table_output import format_of
     from pairmill.workflows.protein import write
     from pairmill.workflows.protein.hit_columns import choose_columns
     from pairmill.workflows.protein.request import Request
@@ -130,13 +130,13 @@ def _compare(
         raise InputError(
             "--format pairwise is not a table: drop --columns, --header, CSV or Parquet"
         )
-    chosen = write.pairwise_columns() if pairwise else choose_columns(columns)
+    chosen = write.PAIRWISE_COLUMNS if pairwise else choose_columns(columns)
     request = Request(queries, targets, Scheme(**scheme))
-    tables = request.search(filters, chosen, options) if filters else request.align(chosen, options)
+    question = request.search(filters, chosen) if filters else request.align(chosen)
     if pairwise:
-        write.write_pairwise(tables, output)
+        question.save(write.PairwiseWriter(question.table, output), output, options)
     else:
-        write.write_hits(tables, output, header)
+        question.save(write.table_writer(question.table, output, header), output, options)
 
 
 COMMANDS = [search, align]

@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Iterable, Mapping
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -94,9 +93,12 @@ class Sequences:
     def __len__(self) -> int:
         return len(self.lengths)
 
-    @cached_property
-    def positions(self) -> np.ndarray:
-        return np.arange(len(self))
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        if not self.data.names:  # the first release left out arrays that it had staged
+            arrays = {"codes": self.residues.values, "offsets": self.residues.offsets}
+            arrays |= {} if self.profile is None else {"profile": self.profile}
+            self.data = Dataset(lengths=self.lengths, **arrays)
 
     def _warn_of_oddities(self, gaps: int) -> None:
         if gaps:

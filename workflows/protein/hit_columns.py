@@ -3,18 +3,21 @@
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from pairmill.kernels.protein.model import Detail, Scoring, Step
+from pairmill.kernels.protein.model import FIELDS, Detail, Scoring, Step
 from pairmill.kernels.ragged import gather, offsets_of
+from pairmill.pipeline.dataset import Dataset
 from pairmill.pipeline.errors import InputError, check_choice
 from pairmill.pipeline.job import Result
-from pairmill.workflows.files.arrow import number_array, string_array, text_array
-from pairmill.workflows.protein.database import Sequences
+from pairmill.pipeline.planning import Tile
+from pairmill.workflows.files.arrow import Strings, number_array, string_array, text_array
 from pairmill.workflows.protein.residues import ASCII_OF_CODE
+from pairmill.workflows.protein.settings import Filters
 from pairmill.workflows.protein.statistics import Statistics
 
 STANDARD = (
@@ -25,23 +28,73 @@ CIGAR_LETTERS = np.frombuffer(b"MID", np.uint8)
 
 
 @dataclass(frozen=True)
+class Side:
+    """The queries or the targets, as a worker needs them. Without `ids`, those are positions."""
+
+    data: Dataset
+    ids: Strings | None
+    titles: Strings
+
+    @classmethod
+    def of(cls, sequences: Any) -> "Side":
+        ids = None if pa.types.is_integer(sequences.ids.type) else Strings.of(sequences.ids)
+        return cls(sequences.data, ids, Strings.of(sequences.titles))
+
+    @property
+    def profile(self) -> np.ndarray | None:
+        return self.data["profile"] if "profile" in self.data.names else None
+
+    def ids_at(self, indices: np.ndarray) -> pa.Array:
+        return self.ids.take(indices) if self.ids else number_array(indices.astype(np.int64))
+
+
+@dataclass(frozen=True)
+class HitTable:
+    """Makes a table of a job's result, wherever that is."""
+
+    queries: Side
+    targets: Side
+    scoring: Scoring
+    statistics: Statistics | None
+    columns: tuple[str, ...]
+    filters: Filters
+
+    def __call__(self, tile: Tile, result: Result) -> pa.Table:
+        if "query" not in result:  # pair i is query i with target i
+            positions = np.arange(tile.rows.start, tile.rows.stop)
+            result = result | {"query": positions, "target": positions}
+        found = Found(result, self.queries, self.targets, self.scoring, self.statistics)
+        columns = [_ALL_COLUMNS[name].build(found) for name in self.columns]
+        rows = pa.Table.from_arrays(columns, list(self.columns))
+        if not self.filters.need_alignments:
+            return rows
+        passing = found.identity >= (self.filters.min_identity or 0)
+        passing &= found.coverage >= (self.filters.min_coverage or 0)
+        return rows.take(number_array(np.flatnonzero(passing)))
+
+    def empty(self) -> pa.Table:
+        nothing = dict.fromkeys(("query", "target", "steps", *FIELDS), np.empty(0, np.int32))
+        return self(Tile(range(0), range(0), 0), nothing)
+
+
+@dataclass(frozen=True)
 class Found:
     """One result of a job, with `query` and `target` indices, and what gives it meaning."""
 
     result: Result
-    queries: Sequences
-    targets: Sequences
+    queries: Side
+    targets: Side
     scoring: Scoring
     statistics: Statistics | None
 
     def __getitem__(self, name: str) -> np.ndarray:
         return self.result[name]
 
-    def sequences(self, side: str) -> Sequences:
+    def sequences(self, side: str) -> Side:
         return self.queries if side == "query" else self.targets
 
     def lengths(self, side: str) -> np.ndarray:
-        return self.sequences(side).lengths[self[side]]
+        return self.sequences(side).data["lengths"][self[side]]
 
     @cached_property
     def identity(self) -> np.ndarray:
@@ -59,12 +112,12 @@ class Found:
     def along_path(self, side: str, per_residue: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The steps at which this side has a residue, and `per_residue` for those residues."""
         start, end = self[f"{side}_start"], self[f"{side}_end"]
-        first = self.sequences(side).residues.offsets[self[side]] + start
+        first = self.sequences(side).data["offsets"][self[side]] + start
         gap = Step.TARGET_ONLY if side == "query" else Step.QUERY_ONLY
         return self["steps"] != gap, gather(per_residue, first, end - start).values
 
     def letters(self, side: str) -> np.ndarray:
-        present, codes = self.along_path(side, self.sequences(side).residues.values)
+        present, codes = self.along_path(side, self.sequences(side).data["codes"])
         letters = np.full(len(present), ord("-"), np.uint8)
         letters[present] = ASCII_OF_CODE[codes]
         return letters
@@ -76,11 +129,8 @@ class Column:
     build: Callable[[Found], pa.Array]
 
 
-def _name(side: str, attribute: str) -> Column:
-    def build(found: Found) -> pa.Array:
-        return getattr(found.sequences(side), attribute).take(number_array(found[side]))
-
-    return Column(Detail.SCORE, build)
+def _ids(side: str) -> Column:
+    return Column(Detail.SCORE, lambda found: found.sequences(side).ids_at(found[side]))
 
 
 def _number(detail: Detail, value: Callable[[Found], np.ndarray]) -> Column:
@@ -139,9 +189,9 @@ def _midline(found: Found) -> pa.Array:
     """The letter where both agree, "+" where they score above 0, otherwise a space."""
     queries, paired = found.queries, found["steps"] == Step.PAIRED
     by_position = queries.profile is not None
-    rows = np.arange(queries.residue_count) if by_position else queries.residues.values
+    rows = np.arange(len(queries.data["codes"])) if by_position else queries.data["codes"]
     has_query, rows = found.along_path("query", rows)
-    has_target, codes = found.along_path("target", found.targets.residues.values)
+    has_target, codes = found.along_path("target", found.targets.data["codes"])
     table = found.scoring.matrix if queries.profile is None else queries.profile
     positive = np.zeros(len(paired), bool)
     positive[paired] = table[rows[paired[has_query]], codes[paired[has_target]]] > 0
@@ -151,8 +201,8 @@ def _midline(found: Found) -> pa.Array:
 
 
 COLUMNS = {
-    "qseqid": _name("query", "ids"),
-    "sseqid": _name("target", "ids"),
+    "qseqid": _ids("query"),
+    "sseqid": _ids("target"),
     "pident": Column(Detail.COUNTS, lambda f: number_array(f.identity, missing=f["length"] == 0)),
     "length": _count("length"),
     "mismatch": _number(Detail.COUNTS, lambda f: f["length"] - f["identities"] - f["gaps"]),
@@ -175,12 +225,19 @@ COLUMNS = {
     "cigar": Column(Detail.PATH, _cigar),
     "qseq": _aligned("query"),
     "sseq": _aligned("target"),
-    "stitle": _name("target", "titles"),
+    "stitle": Column(Detail.SCORE, lambda f: f.targets.titles.take(f["target"])),
 }
-MIDLINE = Column(Detail.PATH, _midline)  # for the pairwise format alone
+_ALL_COLUMNS = COLUMNS | {  # for the pairwise format alone
+    "midline": Column(Detail.PATH, _midline),
+    "query": Column(Detail.SCORE, lambda found: number_array(found["query"])),
+}
 
 
-def choose_columns(names: str | Iterable[str] | None) -> dict[str, Column]:
+def detail_for(columns: Iterable[str]) -> Detail:
+    return max(_ALL_COLUMNS[name].detail for name in columns)
+
+
+def choose_columns(names: str | Iterable[str] | None) -> tuple[str, ...]:
     """From a list, or from a string with commas or spaces. "std" stands for BLAST's twelve."""
     if names is None:
         names = STANDARD
@@ -193,4 +250,4 @@ def choose_columns(names: str | Iterable[str] | None) -> dict[str, Column]:
             raise InputError(f"the column {name} is asked for twice")
     if not chosen:
         raise InputError(f"no column is asked for; choose from {', '.join(COLUMNS)}")
-    return {name: COLUMNS[name] for name in chosen}
+    return tuple(chosen)

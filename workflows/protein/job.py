@@ -25,8 +25,8 @@ from pairmill.kernels.protein.model import (
 )
 from pairmill.kernels.ragged import Ragged, offsets_of
 from pairmill.pipeline.dataset import Dataset
-from pairmill.pipeline.job import Job, Rates, Result, Tile, Workspace
-from pairmill.pipeline.planning import grid, split_weighted
+from pairmill.pipeline.job import Job, Rates, Result, Workspace
+from pairmill.pipeline.planning import Plan, Tile, grid, spanned, split_weighted
 from pairmill.workflows.protein.statistics import Statistics
 
 LOCAL_RATES = Rates(gpu=6e12, cpu=1.5e11)
@@ -84,7 +84,7 @@ class ProteinJob(Job):
             self.targets, ("targets", items), lambda: load(targets.part(items)), nbytes=2 * size
         )
 
-    def _grid(self, tile_cost: float, workspace: Workspace, most_rows: float) -> Sequence[Tile]:
+    def _grid(self, tile_cost: float, workspace: Workspace, most_rows: float) -> Plan:
         queries, targets = self.queries["offsets"], self.targets["offsets"]
         room = workspace.cache_bytes / 4  # for each side's residues, and for each side's index
         most_pairs = min(MOST_PAIRS, workspace.scratch_bytes / 2 / BYTES_PER_PAIR)
@@ -94,21 +94,21 @@ class ProteinJob(Job):
         width = min(width, MOST_RESIDUES, room, workspace.scratch_bytes / 2 / BORDER_BYTES)
         columns = split_weighted(targets, width, min(room / BYTES_PER_SEQUENCE, most_pairs / 16))
         if not columns:
-            return []
+            return grid([])
         height = max(tall, tile_cost / max(1, min(width, int(targets[-1]))))
         rows = split_weighted(
             queries,
             min(height, MOST_RESIDUES, room / self._query_bytes_per_residue),
             min(most_rows, room / BYTES_PER_SEQUENCE, most_pairs / max(map(len, columns))),
         )
-        return grid(rows, columns, lambda r, c: _total(queries, r) * _total(targets, c))
+        return grid(rows, columns, spanned(queries), spanned(targets))
 
 
 @dataclass(frozen=True)
 class Scores(ProteinJob):
     name = "protein-scores"
 
-    def plan(self, tile_cost: float, workspace: Workspace) -> Sequence[Tile]:
+    def plan(self, tile_cost: float, workspace: Workspace) -> Plan:
         return self._grid(tile_cost, workspace, math.inf)
 
     def compute(self, tile: Tile, workspace: Workspace) -> Result:
@@ -139,7 +139,7 @@ class Search(ProteinJob):
     def finishes(self) -> bool:
         return self.detail > Detail.SCORE
 
-    def plan(self, tile_cost: float, workspace: Workspace) -> Sequence[Tile]:
+    def plan(self, tile_cost: float, workspace: Workspace) -> Plan:
         return self._grid(tile_cost, workspace, MOST_HITS / max(1, self._hits_per_query()))
 
     def _hits_per_query(self) -> float:
@@ -182,8 +182,8 @@ class Search(ProteinJob):
         shift = tile.rows.start - tile.columns.start if self.skip_self else None
         return Selection(self.top, possible, certain, shift)
 
-    def merge(self, left: Result, right: Result) -> Result:
-        return self._ranked({name: np.concatenate([left[name], right[name]]) for name in left})
+    def merge(self, parts: Sequence[Result]) -> Result:
+        return self._ranked({name: np.concatenate([p[name] for p in parts]) for name in parts[0]})
 
     def _ranked(self, hits: Result) -> Result:
         order = np.lexsort((hits["target"], -hits["score"], hits["query"]))
@@ -223,7 +223,7 @@ class Pairs(ProteinJob):
     def rates(self) -> Rates:
         return PAIR_RATES
 
-    def plan(self, tile_cost: float, workspace: Workspace) -> Sequence[Tile]:
+    def plan(self, tile_cost: float, workspace: Workspace) -> Plan:
         queries, targets = self.queries["offsets"], self.targets["offsets"]
         room = min(workspace.cache_bytes / 2, MOST_RESIDUES)
         count, per_residue, cost = len(queries) - 1, self._query_bytes_per_residue, self.cost
@@ -233,11 +233,11 @@ class Pairs(ProteinJob):
 
         # The general way gives the same, but takes as long as a job this small.
         if count and cost <= tile_cost and size(queries[-1], targets[-1], count) <= room:
-            return [Tile(range(count), range(1), cost)]
+            return grid([range(count)], band_weight=lambda _: cost)
         m, n = self.queries["lengths"], self.targets["lengths"]
         cells, shares = offsets_of(m * n), np.maximum(m * n / tile_cost, size(m, n, 1) / room)
         rows = split_weighted(np.concatenate([[0], np.cumsum(shares)]), 1)
-        return grid(rows, [range(1)], lambda r, _: _total(cells, r))
+        return grid(rows, band_weight=spanned(cells))
 
     def compute(self, tile: Tile, workspace: Workspace) -> Result:
         sides = self._load_queries(tile.rows, workspace), self._load_targets(tile.rows, workspace)
@@ -247,10 +247,6 @@ class Pairs(ProteinJob):
 
 def _residues(data: Dataset) -> Ragged:
     return Ragged(data["codes"], data["offsets"])
-
-
-def _total(offsets: np.ndarray, items: range) -> int:
-    return int(offsets[items.stop] - offsets[items.start])
 
 
 def _no_alignments(detail: Detail) -> Alignments:

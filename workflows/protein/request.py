@@ -1,38 +1,42 @@
 """From a caller's arguments to a job, and from its results to tables. Commands stream these."""
 
 import os
-from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
+from itertools import starmap
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
-from pairmill.kernels.protein.model import FIELDS, Detail, Mode
+from pairmill.kernels.protein.model import Detail, Mode
 from pairmill.pipeline.errors import InputError, warn
-from pairmill.pipeline.job import Result
+from pairmill.pipeline.job import Job, Writer
 from pairmill.pipeline.options import RunOptions
-from pairmill.pipeline.run import run
-from pairmill.workflows.allocation import allocate
-from pairmill.workflows.files.arrow import number_array
-from pairmill.workflows.files.names import STDIN
+from pairmill.pipeline.run import run, write
+from pairmill.workflows.allocation import filled
+from pairmill.workflows.files.names import STDIN, PathLike
+from pairmill.workflows.files.output import destination
 from pairmill.workflows.protein.database import as_sequences
-from pairmill.workflows.protein.hit_columns import Column, Found
+from pairmill.workflows.protein.hit_columns import HitTable, Side, detail_for
 from pairmill.workflows.protein.job import Pairs, Scores, Search
 from pairmill.workflows.protein.settings import SCORE_LIMIT, Filters, Scheme
 from pairmill.workflows.protein.statistics import Statistics, statistics_for
 
 
 @dataclass(frozen=True)
-class Tables:
-    """Nothing runs until `batches` is read."""
+class Question:
+    """A job, and how its results become a table."""
 
-    batches: Iterator[pa.Table]
-    make_empty: Callable[[], pa.Table]
+    job: Job
+    table: HitTable
 
-    def joined(self) -> pa.Table:
-        batches = list(self.batches)
-        return pa.concat_tables(batches) if batches else self.make_empty()
+    def answer(self, options: RunOptions) -> pa.Table:
+        batches = list(starmap(self.table, run(self.job, options)))
+        return pa.concat_tables(batches) if batches else self.table.empty()
+
+    def save(self, writer: Writer, path: PathLike | None, options: RunOptions) -> None:
+        with destination(path) as target:
+            write(self.job, options, writer, target)
 
 
 class Request:
@@ -69,14 +73,11 @@ class Request:
 
     def scores(self, options: RunOptions) -> np.ndarray:
         advice = "use search, or take the queries in parts"
-        [matrix] = allocate((len(self.queries), len(self.targets)), [np.int32], advice)
-        job = Scores(self.queries.data, self.targets.data, self.scoring)
-        for tile, result in run(job, options):
-            rows, columns = tile.rows, tile.columns
-            matrix[rows.start : rows.stop, columns.start : columns.stop] = result["scores"]
-        return matrix
+        tiles = run(Scores(self.queries.data, self.targets.data, self.scoring), options)
+        shape = len(self.queries), len(self.targets)
+        return filled(tiles, shape, {"scores": np.int32}, advice)[0]
 
-    def search(self, filters: Filters, columns: dict[str, Column], options: RunOptions) -> Tables:
+    def search(self, filters: Filters, columns: tuple[str, ...]) -> Question:
         statistics = self._statistics(columns, required=filters.evalue is not None)
         for_filters = Detail.COUNTS if filters.need_alignments else Detail.SCORE
         job = Search(
@@ -88,29 +89,23 @@ class Request:
             e_value=None if filters.evalue is None else float(filters.evalue),
             statistics=statistics,
             skip_self=self.all_against_all,
-            detail=max(_detail(columns), for_filters),
+            detail=max(detail_for(columns), for_filters),
         )
-        results = (result for _, result in run(job, options))
-        return self._tables(results, columns, statistics, filters)
+        return Question(job, self._table(statistics, columns, filters))
 
-    def align(self, columns: dict[str, Column], options: RunOptions) -> Tables:
+    def align(self, columns: tuple[str, ...]) -> Question:
         queries, targets = self.queries, self.targets
         if self.all_against_all:
             raise InputError("align needs targets: one for each query")
         if len(queries) != len(targets):
             counts = f"{queries.name} has {len(queries):,} and {targets.name} has {len(targets):,}"
             raise InputError(f"align pairs sequence i with sequence i, but {counts}")
-        job = Pairs(queries.data, targets.data, self.scoring, _detail(columns))
+        job = Pairs(queries.data, targets.data, self.scoring, detail_for(columns))
+        statistics = self._statistics(columns, required=False)
+        return Question(job, self._table(statistics, columns, Filters()))
 
-        def numbered(rows: range, result: Result) -> Result:
-            positions = queries.positions[rows.start : rows.stop]
-            return result | {"query": positions, "target": positions}
-
-        results = (numbered(tile.rows, result) for tile, result in run(job, options))
-        return self._tables(results, columns, self._statistics(columns, required=False), Filters())
-
-    def _statistics(self, columns: dict[str, Column], required: bool) -> Statistics | None:
-        if not (required or columns.keys() & {"evalue", "bitscore"}):
+    def _statistics(self, columns: tuple[str, ...], required: bool) -> Statistics | None:
+        if not (required or {"evalue", "bitscore"}.intersection(columns)):
             return None
         statistics: Statistics | str = "BLAST's constants are for matrices, not for profiles"
         if self.queries.profile is None:
@@ -122,25 +117,8 @@ class Request:
         warn(f"E-values and bit scores are left empty: {statistics}")
         return None
 
-    def _tables(
-        self,
-        results: Iterable[Result],
-        columns: dict[str, Column],
-        statistics: Statistics | None,
-        filters: Filters,
-    ) -> Tables:
-        def table(result: Result) -> pa.Table:
-            found = Found(result, self.queries, self.targets, self.scoring, statistics)
-            rows = pa.Table.from_arrays([c.build(found) for c in columns.values()], list(columns))
-            if not filters.need_alignments:
-                return rows
-            passing = found.identity >= (filters.min_identity or 0)
-            passing &= found.coverage >= (filters.min_coverage or 0)
-            return rows.take(number_array(np.flatnonzero(passing)))
-
-        nothing = dict.fromkeys(("query", "target", "steps", *FIELDS), np.empty(0, np.int32))
-        return Tables(map(table, results), lambda: table(nothing))
-
-
-def _detail(columns: dict[str, Column]) -> Detail:
-    return max(column.detail for column in columns.values())
+    def _table(
+        self, statistics: Statistics | None, columns: tuple[str, ...], filters: Filters
+    ) -> HitTable:
+        sides = Side.of(self.queries), Side.of(self.targets)
+        return HitTable(*sides, self.scoring, statistics, columns, filters)

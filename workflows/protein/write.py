@@ -1,17 +1,26 @@
 """Writing hits as BLAST does: its table, and its pairwise view."""
 
 from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
+from pairmill.pipeline.job import Result, Writer
+from pairmill.pipeline.planning import Tile
 from pairmill.workflows.files.arrow import string_array
 from pairmill.workflows.files.names import PathLike
-from pairmill.workflows.files.output import open_compressing
-from pairmill.workflows.files.tables import format_of, write_table
-from pairmill.workflows.protein.hit_columns import MIDLINE, STANDARD, Column, choose_columns
-from pairmill.workflows.protein.request import Tables
+from pairmill.workflows.files.output import compressed
+from pairmill.workflows.files.table_output import TableWriter, format_of
+from pairmill.workflows.protein.hit_columns import STANDARD, HitTable
 
+PAIRWISE_COLUMNS = (
+    *STANDARD,
+    *("score", "qlen", "slen", "nident", "positive", "gaps", "qseq", "sseq", "stitle"),
+    *("midline", "query"),
+)
 LINE_RESIDUES = 60
 
 
@@ -35,36 +44,42 @@ _FORMATS: dict[str, Callable[[float], str]] = {
 }
 
 
-def write_hits(tables: Tables, path: PathLike | None, header: bool) -> None:
+def table_writer(table: HitTable, path: PathLike | None, header: bool) -> Writer:
     """Parquet keeps full precision; text has BLAST's digits. CSV always has a header."""
     kind = format_of(path)
-    batches = tables.batches if kind == "parquet" else map(_with_blast_numbers, tables.batches)
-    write_table(batches, tables.make_empty().schema, path, header=header or kind == "csv")
+    tabulate = table if kind == "parquet" else partial(_with_blast_numbers, table)
+    return TableWriter(tabulate, table.empty().schema, path, header or kind == "csv")
 
 
-def _with_blast_numbers(table: pa.Table) -> pa.Table:
-    for place, name in enumerate(table.column_names):
+def _with_blast_numbers(table: HitTable, tile: Tile, result: Result) -> pa.Table:
+    rows = table(tile, result)
+    for place, name in enumerate(rows.column_names):
         if write := _FORMATS.get(name):
-            texts = ["" if value is None else write(value) for value in table[name].to_pylist()]
-            table = table.set_column(place, name, string_array(texts))
-    return table
+            coded = pc.dictionary_encode(rows[name].combine_chunks())  # most values recur
+            texts = string_array(map(write, coded.dictionary.to_pylist()))
+            rows = rows.set_column(place, name, texts.take(coded.indices))
+    return rows
 
 
-def pairwise_columns() -> dict[str, Column]:
-    extra = ("score", "qlen", "slen", "nident", "positive", "gaps", "qseq", "sseq", "stitle")
-    return choose_columns([*STANDARD, *extra]) | {"midline": MIDLINE}
+@dataclass(frozen=True)
+class PairwiseWriter(Writer):
+    """`table` has the `PAIRWISE_COLUMNS`."""
 
+    table: HitTable
+    name: PathLike | None
 
-def write_pairwise(tables: Tables, path: PathLike | None) -> None:
-    """`tables` has the `pairwise_columns`."""
-    with open_compressing(path) as file:
-        previous = None
-        for table in tables.batches:
-            for hit in (row for part in table.to_batches(1024) for row in part.to_pylist()):
-                query = f"Query= {hit['qseqid']}\nLength={hit['qlen']}\n\n"
-                text = "".join(f"{line}\n" for line in _describe(hit))
-                file.write((text if query == previous else query + text).encode())
-                previous = query
+    def head(self) -> bytes:
+        return bytes(compressed(b"", self.name))
+
+    def render(self, tile: Tile, result: Result) -> bytes | memoryview:
+        text, previous = bytearray(), None
+        for batch in self.table(tile, result).to_batches(1024):
+            for hit in batch.to_pylist():
+                if hit["query"] != previous:
+                    text += f"Query= {hit['qseqid']}\nLength={hit['qlen']}\n\n".encode()
+                text += "".join(f"{line}\n" for line in _describe(hit)).encode()
+                previous = hit["query"]
+        return compressed(memoryview(text), self.name)
 
 
 def _describe(hit: dict[str, Any]) -> Iterator[str]:

@@ -1,6 +1,5 @@
 """The public functions of `pairmill.sparse`."""
 
-import os
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
 from typing import Any, Unpack
@@ -11,9 +10,10 @@ from pairmill.kernels.interop import as_cupy, like, on_card_of
 from pairmill.kernels.sparse.layouts import MOST_ENTRIES, Array, library_of
 from pairmill.pipeline.errors import InputError
 from pairmill.pipeline.options import RunOptions, check_options
-from pairmill.workflows.direct import local_workspace, stays_on_card
-from pairmill.workflows.files.names import STDOUT, PathLike
-from pairmill.workflows.sparse.job import SCREENED, Reduction, reduce_in_place
+from pairmill.pipeline.run import resident_workspace
+from pairmill.workflows.files.names import PathLike
+from pairmill.workflows.files.npy_output import check_out
+from pairmill.workflows.sparse.job import Reduction, reduce_in_place
 from pairmill.workflows.sparse.matrices import array_on_card
 from pairmill.workflows.sparse.request import Request
 
@@ -34,13 +34,10 @@ def pairwise_distances(
 
     With `out`, the distances are streamed to that `.npy` file and returned as a read-only map.
     """
-    if out is not None and (not isinstance(out, str | os.PathLike) or out == STDOUT):
-        raise InputError("out must be the name of a .npy file")
+    check_out(out)
     with _asking(X, Y, metric, dtype, options) as (request, card):
         if out is not None:
-            from pairmill.workflows.sparse.write import write_matrix
-
-            write_matrix(request, out, options)
+            request.save_matrix(out, options)
             return np.load(out, mmap_mode="r")
         result = _on_card(request, request.everything(), card, options)
         return _beside(card, result["distances"] if result else request.matrix(options))
@@ -118,9 +115,10 @@ def _on_card(
 ) -> dict[str, Array] | None:
     """The result without leaving the inputs' card, or None if the engine must make it."""
     too_large = len(request.y.csr.values) > MOST_ENTRIES
-    if card is None or not stays_on_card(options) or too_large or 0 in request.shape:
+    if card is None or too_large or 0 in request.shape:
         return None
-    workspace = local_workspace(options | RunOptions(device="gpu"), SCREENED)
+    if (workspace := resident_workspace(options)) is None:
+        return None
     try:
         return reduce_in_place(reduction, request.x, request.y, workspace)
     except MemoryError:

@@ -70,11 +70,9 @@ def knn(
     if k is not None and radius is not None:
         raise click.UsageError("give -k or --radius, not both")
     check_table_name(output, also=(".npz",))
-    from pairmill.workflows.sparse.write import write_neighbours
-
     request, labels = _read(**inputs)
     kept = request.nearest(k or DEFAULT_K) if radius is None else request.within(radius)
-    write_neighbours(request, kept, labels, output, options)
+    request.save_neighbours(kept, labels, output, options)
 
 
 @click.command(epilog=FORMATS)
@@ -89,9 +87,7 @@ def distances(output: str | None, options: RunOptions, **inputs: Any) -> None:
         raise click.UsageError("the matrix is binary: give -o FILE.npy, or redirect it")
     if Path(output or "").suffix.lower() not in ("", ".npy"):
         raise click.UsageError(f"cannot write {output}: the matrix is written as .npy")
-    from pairmill.workflows.sparse.write import write_matrix
-
-    write_matrix(_read(**inputs)[0], output, options)
+    _read(**inputs)[0].save_matrix(output, options)
 
 
 COMMANDS = [knn, distances]

@@ -23,8 +23,8 @@ from pairmill.kernels.sparse.layouts import (
 from pairmill.kernels.sparse.metrics import METRICS
 from pairmill.kernels.topk import merge_best
 from pairmill.pipeline.dataset import Dataset
-from pairmill.pipeline.job import INCIDENTAL, Device, Job, Rates, Result, Tile, Workspace
-from pairmill.pipeline.planning import grid, split_weighted
+from pairmill.pipeline.job import INCIDENTAL, Device, Job, Rates, Result, Workspace
+from pairmill.pipeline.planning import Plan, Tile, grid, split_weighted
 from pairmill.workflows.sparse.matrices import Matrix
 
 # Rates a second, from which tiles are sized: sums screened, postings added, panel products.
@@ -39,7 +39,7 @@ PANELS_FROM = {"gpu": 0.025, "cpu": 0.2}
 ROW_BYTES = 48  # on the device, for each prepared row
 INDEXING_BYTES = 80  # for each entry, at the peak of building an index
 QUERY_BYTES = 40  # for each entry of a query
-TILE_RESULT_BYTES = 2**27  # the client holds a window of tiles
+TILE_RESULT_BYTES = 2**27  # of a whole band, which one worker merges
 # One warp takes one query, so a tile with fewer leaves a card idle: the targets are cut instead.
 LEAST_QUERIES = {"gpu": 2**14, "cpu": 2**10}
 
@@ -73,7 +73,7 @@ class Reduction(ABC):
         """`corner` is the number of the first query and of the first target."""
 
     @abstractmethod
-    def merge(self, left: Result, right: Result) -> Result: ...
+    def merge(self, parts: Sequence[Result]) -> Result: ...
 
     def _own(self, corner: tuple[int, int]) -> int:
         return corner[0] - corner[1] if self.leaves_out_self else NO_OWN_ROW
@@ -89,8 +89,8 @@ class Everything(Reduction):
     ) -> dict[str, Array]:
         return {"distances": kernels.distances(queries, targets, scratch=scratch)}
 
-    def merge(self, left: Result, right: Result) -> Result:
-        return {"distances": np.hstack([left["distances"], right["distances"]])}
+    def merge(self, parts: Sequence[Result]) -> Result:
+        return {"distances": np.hstack([part["distances"] for part in parts])}
 
 
 @dataclass(frozen=True)
@@ -108,10 +108,10 @@ class Nearest(Reduction):
         distances, indices = kernels.nearest(queries, targets, k, own=own, scratch=scratch)
         return {"distances": distances, "indices": indices + corner[1] if corner[1] else indices}
 
-    def merge(self, left: Result, right: Result) -> Result:
-        sides = [(side["distances"], side["indices"]) for side in (left, right)]
+    def merge(self, parts: Sequence[Result]) -> Result:
+        sides = [(part["distances"], part["indices"]) for part in parts]
         largest = METRICS[self.metric].largest_first
-        distances, indices = merge_best(sides[0], sides[1], self.k, largest=largest)
+        distances, indices = merge_best(sides, self.k, largest=largest)
         return {"distances": distances, "indices": indices}
 
 
@@ -136,8 +136,8 @@ class Within(Reduction):
         key = min(max(METRICS[self.metric].sign * self.radius, -most), most / 2)
         return tiny if abs(key) < tiny else float(np.nextafter(real.type(key), real.type(np.inf)))
 
-    def merge(self, left: Result, right: Result) -> Result:
-        pairs = Pairs(*(np.concatenate([left[name], right[name]]) for name in Pairs._fields))
+    def merge(self, parts: Sequence[Result]) -> Result:
+        pairs = Pairs(*(np.concatenate([part[name] for part in parts]) for name in Pairs._fields))
         return pairs.ranked(METRICS[self.metric])._asdict()
 
 
@@ -197,10 +197,10 @@ class SparseJob(Job):
     def _row_bytes(self, targets: int) -> int:
         return self.reduction.row_bytes(targets, self.targets["values"].itemsize)
 
-    def plan(self, tile_cost: float, workspace: Workspace) -> Sequence[Tile]:
+    def plan(self, tile_cost: float, workspace: Workspace) -> Plan:
         height, count = self.shape
         if not (height and count):
-            return []
+            return grid([])
         row_bytes = ROW_BYTES
         if uses_panels(workspace.device, *self.densities):
             row_bytes += self.width * self.targets["values"].itemsize
@@ -219,7 +219,7 @@ class SparseJob(Job):
         each = QUERY_BYTES, row_bytes + self._row_bytes(widest)
         even = height / np.ceil(height / max(1, int(most_queries)))
         rows = split(self.queries, each, workspace.scratch_bytes // 2, np.ceil(even))
-        return grid(rows, columns, lambda r, c: len(r) * len(c))
+        return grid(rows, columns)
 
     def compute(self, tile: Tile, workspace: Workspace) -> Result:
         kernels, metric = back_end("sparse", workspace.device), METRICS[self.reduction.metric]
@@ -244,8 +244,8 @@ class SparseJob(Job):
     def merges(self) -> bool:
         return True
 
-    def merge(self, left: Result, right: Result) -> Result:
-        return self.reduction.merge(left, right)
+    def merge(self, parts: Sequence[Result]) -> Result:
+        return self.reduction.merge(parts)
 
 
 def _part(side: Dataset, rows: range) -> Csr:

@@ -2,8 +2,8 @@
 
 import math
 import numbers
-from collections.abc import Iterator
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -12,13 +12,16 @@ import scipy.sparse
 from pairmill.kernels.ragged import offsets_of
 from pairmill.kernels.sparse.metrics import METRICS
 from pairmill.pipeline.errors import InputError, check_number
-from pairmill.pipeline.job import Result, Tile
 from pairmill.pipeline.options import RunOptions
-from pairmill.pipeline.run import concatenate, run
-from pairmill.workflows.allocation import allocate
+from pairmill.pipeline.run import concatenate, run, write
+from pairmill.workflows.allocation import filled
+from pairmill.workflows.files.names import PathLike
+from pairmill.workflows.files.npy_output import MatrixWriter
+from pairmill.workflows.files.output import destination
 from pairmill.workflows.sparse.job import Everything, Nearest, Reduction, SparseJob, Within
 from pairmill.workflows.sparse.matrices import Matrix, as_matrices
 from pairmill.workflows.sparse.metric_names import own_name
+from pairmill.workflows.sparse.write import Labels, neighbour_writer, write_graph, write_nearest
 
 
 @dataclass(frozen=True)
@@ -67,29 +70,42 @@ class Request:
             raise InputError(f"radius is {radius}, but no {self.metric} distance is negative")
         return Within(self.metric, self.alone, float(radius))
 
-    def tiles(self, reduction: Reduction, options: RunOptions) -> Iterator[tuple[Tile, Result]]:
-        """Results for runs of queries, in order."""
+    def job(self, reduction: Reduction) -> SparseJob:
         x = self.x.on_host()
-        return run(SparseJob.of(reduction, x, x if self.y is self.x else self.y.on_host()), options)
+        return SparseJob.of(reduction, x, x if self.y is self.x else self.y.on_host())
 
     def matrix(self, options: RunOptions) -> np.ndarray:
         advice = 'stream them to a file with out="distances.npy"'
-        [matrix] = allocate(self.shape, [self.dtype], advice)
-        for tile, result in self.tiles(self.everything(), options):
-            matrix[tile.rows.start : tile.rows.stop] = result["distances"]
-        return matrix
+        tiles = run(self.job(self.everything()), options, merged=False)
+        return filled(tiles, self.shape, {"distances": self.dtype}, advice)[0]
 
-    def neighbours(self, nearest: Nearest, options: RunOptions) -> tuple[np.ndarray, np.ndarray]:
+    def save_matrix(self, path: PathLike | None, options: RunOptions) -> None:
+        writer = MatrixWriter("distances", self.shape, self.dtype)
+        with destination(path) as target:
+            if isinstance(target, Path):
+                writer.check_room(target)
+            write(self.job(self.everything()), options, writer, target)
+
+    def neighbours(self, nearest: Nearest, options: RunOptions) -> list[np.ndarray]:
+        """Their distances, and their indices."""
         advice = "lower k, or let `pairmill knn` stream them to a table"
-        distances, indices = allocate((self.x.height, nearest.k), [self.dtype, np.int64], advice)
-        for tile, result in self.tiles(nearest, options):
-            rows = slice(tile.rows.start, tile.rows.stop)
-            distances[rows], indices[rows] = result["distances"], result["indices"]
-        return distances, indices
+        types: dict[str, Any] = {"distances": self.dtype, "indices": np.int64}
+        return filled(run(self.job(nearest), options), (self.x.height, nearest.k), types, advice)
+
+    def save_neighbours(
+        self, kept: Nearest | Within, labels: Labels, path: str | None, options: RunOptions
+    ) -> None:
+        if not str(path).lower().endswith(".npz"):
+            with destination(path) as target:
+                write(self.job(kept), options, neighbour_writer(self.dtype, labels, path), target)
+        elif isinstance(kept, Nearest):
+            write_nearest(self.neighbours(kept, options), path)
+        else:
+            write_graph(self.graph(kept, options), path)
 
     def graph(self, within: Within, options: RunOptions) -> scipy.sparse.csr_array:
         try:
-            pairs = concatenate(self.tiles(within, options))
+            pairs = concatenate(run(self.job(within), options))
         except MemoryError as error:
             advice = "choose a tighter radius, or let `pairmill knn` stream them to a table"
             raise MemoryError(f"too many pairs are within the radius; {advice}") from error

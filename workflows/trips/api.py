@@ -13,8 +13,7 @@ from pairmill.kernels.trips.layout import DEPOT, MOVES, Trace
 from pairmill.pipeline.errors import InputError, check_choice, check_number
 from pairmill.pipeline.job import Workspace
 from pairmill.pipeline.options import DeviceChoice, RunOptions
-from pairmill.pipeline.run import concatenate, run
-from pairmill.workflows.direct import local_workspace, needs_engine, stays_on_card
+from pairmill.pipeline.run import concatenate, local_workspace, resident_workspace, run
 from pairmill.workflows.files.names import PathLike
 from pairmill.workflows.files.tables import Output, check_output, to_output
 from pairmill.workflows.trips.feasibility import Feasibility, check_solution
@@ -34,8 +33,6 @@ from pairmill.workflows.trips.tours import (
 )
 
 Move = Literal["relocate", "swap", "two_opt"]
-
-DIRECT_IDS = 2**22  # fewer are scored sooner than the engine starts
 
 
 class Problem:
@@ -105,14 +102,10 @@ class Problem:
             return _like(scores[indices], example), _like(indices, example)
 
     def _scores(self, batch: Batch, options: RunOptions) -> Any:
-        if batch.on_card and stays_on_card(options):
-            workspace = local_workspace(options | {"device": "gpu"}, LEG_RATES)
+        if batch.on_card and (workspace := resident_workspace(options)):
             return score_batch(self._model, batch, workspace)
-        batch = batch.to_host()
-        is_small = batch.ids.size <= DIRECT_IDS and "memory" not in options
-        if not len(batch) or (is_small and not needs_engine(options)):
-            return to_host(score_batch(self._model, batch, local_workspace(options, LEG_RATES)))
-        return concatenate(run(ScoreJob.of(self._model, batch), options))["scores"]
+        job = ScoreJob.of(self._model, batch.to_host())
+        return concatenate(run(job, options)).get("scores", np.empty(0))
 
     def check(self, tour: Any) -> Feasibility:
         """The tour's overweight trips, and the stops that it misses or repeats."""

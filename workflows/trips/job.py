@@ -1,18 +1,21 @@
 """Scoring as tiles. Rows are whole tours, or whole files, so there is nothing to merge."""
 
+import hashlib
 import math
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any, ClassVar
 
 import numpy as np
+import xxhash
 
 from pairmill.kernels.interop import to_host
 from pairmill.kernels.ragged import Ragged, offsets_of
 from pairmill.kernels.transfer import upload
 from pairmill.pipeline.dataset import Dataset
-from pairmill.pipeline.errors import InputError
-from pairmill.pipeline.job import INCIDENTAL, Job, Rates, Result, Tile, Workspace
-from pairmill.pipeline.planning import grid, split_count, split_weighted
+from pairmill.pipeline.errors import InputError, RunError
+from pairmill.pipeline.job import INCIDENTAL, Job, Rates, Result, Workspace
+from pairmill.pipeline.planning import Plan, Tile, grid, spanned, split_count, split_weighted
 from pairmill.workflows.files.npy import release_pages
 from pairmill.workflows.trips.feasibility import check_solution
 from pairmill.workflows.trips.model import Model
@@ -23,7 +26,6 @@ LEG_RATES = Rates(gpu=5e9, cpu=1e9)  # from host memory
 # Ids at a time. This bounds the resident part of a mapped file; the bus needs more to stay busy.
 PIECE_BYTES = {"cpu": 2**27, "gpu": 2**29}
 TOUR_BYTES = 64  # of scratch for each tour, however short
-NO_COLUMNS = [range(1)]
 
 
 def on_device(array: Any, workspace: Workspace) -> Any:
@@ -86,9 +88,9 @@ class ScoreJob(Job):
     def rates(self) -> Rates:
         return LEG_RATES
 
-    def plan(self, tile_cost: float, workspace: Workspace) -> list[Tile]:
+    def plan(self, tile_cost: float, workspace: Workspace) -> Plan:
         runs = self._split(self._rows, tile_cost, workspace)
-        return grid(runs, NO_COLUMNS, lambda rows, _: self._legs(rows))
+        return grid(runs, band_weight=self._legs)
 
     def _split(self, rows: range, most_ids: float, workspace: Workspace) -> list[range]:
         most_tours = workspace.scratch_bytes / 2 / TOUR_BYTES
@@ -125,6 +127,14 @@ class SolutionFile:
     digest: str
 
 
+def digest_of(path: Path, name: str) -> str:
+    try:
+        with path.open("rb") as file:
+            return hashlib.file_digest(file, xxhash.xxh3_128).hexdigest()  # type: ignore[arg-type]
+    except OSError as error:
+        raise InputError(f"{name}: {error.strerror}") from error
+
+
 @dataclass(frozen=True)
 class RankJob(Job):
     """Workers read the files themselves: parsing is nearly all of the work."""
@@ -143,10 +153,9 @@ class RankJob(Job):
     def rates(self) -> Rates:
         return Rates(gpu=25e6, cpu=20e6)
 
-    def plan(self, tile_cost: float, workspace: Workspace) -> list[Tile]:
+    def plan(self, tile_cost: float, workspace: Workspace) -> Plan:
         offsets = offsets_of(np.array([file.size for file in self.files]))
-        runs = split_weighted(offsets, tile_cost)
-        return grid(runs, NO_COLUMNS, lambda rows, _: offsets[rows.stop] - offsets[rows.start])
+        return grid(split_weighted(offsets, tile_cost), band_weight=spanned(offsets))
 
     def compute(self, tile: Tile, workspace: Workspace) -> Result:
         rows = [self._judge(self.files[row], workspace) for row in tile.rows]
@@ -158,6 +167,8 @@ class RankJob(Job):
             solution = read_solution(file.path, self.model, on_card=on_card)
         except InputError as error:
             raise InputError(str(error).replace(file.path, file.name, 1)) from error
+        if digest_of(Path(file.path), file.name) != file.digest:
+            raise RunError(f"{file.name} was replaced or rewritten while it was in use")
         verdict = check_solution(self.model, solution)
         assert solution.trip_names is not None
         return {

@@ -2,12 +2,14 @@
 
 from dataclasses import dataclass
 from types import ModuleType
+from typing import Any
 
 import numpy as np
 
 from pairmill.kernels import back_end
 from pairmill.kernels.trips.layout import Atlas
 from pairmill.pipeline.dataset import Dataset
+from pairmill.pipeline.errors import InputError
 from pairmill.pipeline.job import Workspace
 
 LOAD_TOLERANCE = 1e-12  # relative, so that 0.1 + 0.2 fits in 0.3
@@ -22,6 +24,14 @@ class Model:
     vehicle_weight: float
     capacity: float
     radius: float
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        if "ids" not in state["stops"].names:
+            raise InputError(
+                "this Problem was pickled without its stops, as pairmill 0.1.0 did after a run on "
+                "a cluster; make it again from the stops"
+            )
+        vars(self).update(state)
 
     @property
     def heaviest_load(self) -> float:

@@ -9,15 +9,14 @@ from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
-import xxhash
 
 from pairmill.pipeline.errors import InputError
 from pairmill.pipeline.options import RunOptions
 from pairmill.pipeline.run import concatenate, run
 from pairmill.workflows.files.columns import MOST_TEXT_BYTES
 from pairmill.workflows.files.names import STDIN, PathLike, name_of
-from pairmill.workflows.files.reading import CHUNK_BYTES, open_bytes
-from pairmill.workflows.trips.job import RankJob, SolutionFile
+from pairmill.workflows.files.reading import open_bytes
+from pairmill.workflows.trips.job import RankJob, SolutionFile, digest_of
 from pairmill.workflows.trips.model import Model
 
 
@@ -39,14 +38,7 @@ def _describe(given: PathLike, spare: Path) -> SolutionFile:
             shutil.copyfileobj(source, copy)
     if (size := path.stat().st_size) > MOST_TEXT_BYTES:
         raise InputError(f"{name} is over the limit of {MOST_TEXT_BYTES:,} bytes")
-    digest = xxhash.xxh3_128()
-    try:
-        with path.open("rb") as file:
-            while chunk := file.read(CHUNK_BYTES):
-                digest.update(chunk)
-    except OSError as error:
-        raise InputError(f"{name}: {error.strerror}") from error
-    return SolutionFile(name, str(path), size, digest.hexdigest())
+    return SolutionFile(name, str(path), size, digest_of(path, name))
 
 
 def rank_files(model: Model, files: tuple[SolutionFile, ...], options: RunOptions) -> pa.Table:
