@@ -164,7 +164,8 @@ def test_hdf5(read, layout):
 
 
 @pytest.mark.parametrize("packed", [bytes, gzip.compress])
-def test_hdf5_on_which_the_library_loops_for_ever(read, packed):
+def test_hdf5_on_which_the_library_loops_for_ever(read, packed, monkeypatch):
+    monkeypatch.setattr("pairmill.workflows.sparse.read.hdf5.TRIAL_SECONDS", 0.5)
     sound = hdf5("csr")
     assert values(read(packed(sound))[0]) == MATRIX.tolist()
     at = sound.index(b"GCOL") + 16  # the heap of strings, whose first object then has no size
