@@ -44,12 +44,12 @@ def test_kernel_compiles(kernel, architecture):
     assert compile_with_nvrtc(kernel, architecture).startswith(b"\x7fELF")
 
 
-def test_the_filter_uses_wgmma_on_hopper_alone():
+def test_a_kernels_own_architecture_prevails():
     """CuPy adds its own `-arch` after ours, as `compile_with_nvrtc` does."""
     from pairmill.kernels.protein.gpu_filter import scan_kernel
 
-    assert b"wgmma" in compile_with_nvrtc(scan_kernel(90), 90, "getPTX")
-    assert b"wgmma" not in compile_with_nvrtc(scan_kernel(100), 100, "getPTX")
+    assert b"wgmma" in compile_with_nvrtc(scan_kernel(wgmma=True), 90, "getPTX")
+    assert b"wgmma" not in compile_with_nvrtc(scan_kernel(), 90, "getPTX")
 
 
 def test_every_cuda_file_is_checked():

@@ -23,8 +23,16 @@ __device__ int log_odds(const Embedding& embedding, int total) {
     return place - 128;
 }
 
-__device__ long long block_sum(long long value) {
+// The sum of `term(code, score)` over the `m` rows of a query. The whole block calls it.
+template <typename Row, typename Term>
+__device__ long long sum_over(int m, Row row, Term term) {
     __shared__ unsigned long long total;
+    long long value = 0;
+    for (int i = threadIdx.x; i < m; i += blockDim.x) {
+        const auto scores = row(i);
+#pragma unroll 9
+        for (int code = 0; code < PADDING; code++) value += term(code, scores[code]);
+    }
     __syncthreads();
     if (threadIdx.x == 0) total = 0;
     __syncthreads();
@@ -44,22 +52,13 @@ __global__ void embed_queries(const Entry* table, int by_position, const Code* q
     const Embedding& embedding = *constants;
     const int query = blockIdx.x, m = spans[query].length, first = spans[query].start;
     const auto row = [&](int i) { return score_row(table, by_position, query_codes, first + i); };
-    const auto over_query = [&](auto term) {
-        long long sum = 0;
-        for (int i = threadIdx.x; i < m; i += blockDim.x) {
-            const Entry* scores = row(i);
-#pragma unroll 9
-            for (int code = 0; code < PADDING; code++) sum += term(code, scores[code]);
-        }
-        return block_sum(sum);
-    };
 
     const long long expected =
-        over_query([&](int code, int score) { return embedding.frequencies[code] * score; });
+        sum_over(m, row, [&](int code, int score) { return embedding.frequencies[code] * score; });
     int scale = 0;  // the largest at which the odds average 1 at most
 #pragma unroll 1
     for (int bit = m >= SHORTEST && expected < 0 ? 1 << SCALE_BITS - 1 : 0; bit; bit /= 2) {
-        const long long odds = over_query([&](int code, int score) {
+        const long long odds = sum_over(m, row, [&](int code, int score) {
             return weighted_odds(embedding, code, scaled(score, scale + bit));
         });
         if (odds <= (long long)m * embedding.odds[128] << FREQUENCY_SHIFT) scale += bit;

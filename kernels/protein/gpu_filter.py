@@ -26,15 +26,17 @@ from pairmill.kernels.ragged import offsets_of
 NEWEST_ARCHITECTURE = 90
 """Set it to 80 (`mma.sync`) or 75 to run an older card's scan on a newer one."""
 
+FIRST_NVRTC_FOR_WGMMA = (12, 9)  # older ones refuse our `-arch` beside CuPy's
+
 THREADS = 256
 SCAN_THREADS, DIAGONALS = 128, 8192  # of one thread block of the scan
 TAPE_MARGIN = 160  # the scan's columns run this far before and after a segment, at most
 PROFILE_GAP = BAND + BLOCK
 SEGMENT = 8192  # each costs 128 idle steps, but longer ones leave a longer tail
 MOST_POSITIONS = 2**18  # on one tape: few enough that its profile stays in the L2 cache
-BYTES_PER_POSITION = RANK + 4 + (PADDING + 1) * 2  # a query may double in the profile
+BYTES_PER_POSITION = RANK + 4 + PADDING + 1
 EVENT_BYTES = 8
-CELLS_PER_EVENT = 2**18  # a list has room for five times what real proteins give
+CELLS_PER_EVENT = 2**18  # a list has room for several times what real proteins give
 FEWEST_EVENTS, MOST_EVENTS = 2**20, 2**24  # if the budget allows
 BYTES_PER_LISTED = 16
 LISTING_SPAN = 4096  # columns for one thread block
@@ -54,12 +56,9 @@ def embed_kernel(entry: np.dtype) -> Kernel:
     return Kernel("protein/filter_inputs.cu", f"embed_queries<{c_type(entry)}>", _DEFINES)
 
 
-def scan_kernel(architecture: int) -> Kernel:
-    """Only Hopper has `wgmma`: newer cards use `mma.sync` again."""
-    as_old = min(architecture, NEWEST_ARCHITECTURE)
-    defines = (*_DEFINES, ("AS_SM_75", int(as_old < 80)))
-    own = "90a" if architecture == as_old == 90 else None
-    return Kernel("protein/filter_scan.cu", "find_seeds", defines, own)
+def scan_kernel(wgmma: bool = False, as_sm_75: bool = False) -> Kernel:
+    defines = (*_DEFINES, ("AS_SM_75", int(as_sm_75)))
+    return Kernel("protein/filter_scan.cu", "find_seeds", defines, "90a" if wgmma else None)
 
 
 COMPILE_CHECKS = [
@@ -67,8 +66,8 @@ COMPILE_CHECKS = [
     JUDGE_EVENTS,
     LIST_PASSED,
     embed_kernel(np.dtype(np.int16)),
-    scan_kernel(80),
-    scan_kernel(90),
+    scan_kernel(),
+    scan_kernel(wgmma=True),
 ]
 
 
@@ -91,7 +90,7 @@ def passed_scores(
 ) -> DeviceArray:
     """The matrix in stream order, with `NOT_PASSED` for most pairs. Self hits are not aligned.
 
-    Beside the matrix it needs two bytes for each target residue, and 70 for each of one query's.
+    Beside the matrix it needs two bytes for each target residue, and 40 for each of one query's.
     """
     scores = cupy.empty((len(queries), len(targets)), np.int32)
     scores.data.memset_async(NOT_PASSED & 0xFF, scores.nbytes, cupy.cuda.get_current_stream())
@@ -132,7 +131,7 @@ def _filter(
     """Mark the pairs that pass, among the first `columns`."""
     blocks = _pack(targets, columns)
     room -= sum(part.nbytes for part in vars(blocks).values())
-    offsets = offsets_of(queries.lengths + BLOCK - 1)
+    offsets = offsets_of(queries.lengths + BLOCK - 1 + PROFILE_GAP)
     expected = ceil_div(int(offsets[-1]) * blocks.codes.size, CELLS_PER_EVENT)
     capacity = max(0, min(max(expected, FEWEST_EVENTS), MOST_EVENTS, room // 2 // EVENT_BYTES))
     events = cupy.empty((capacity, EVENT_BYTES), np.uint8)
@@ -192,9 +191,15 @@ def _filter_tape(
     segments = starts[[*(run.start for run in _runs(starts, SEGMENT)), count]]
     reach = blocks.codes.size + int(np.diff(segments).max()) + TAPE_MARGIN
     grid = (ceil_div(reach, DIAGONALS), len(segments) - 1)
-    scan = scan_kernel(int(cupy.cuda.Device().compute_capability))
-    scan.launch(grid, SCAN_THREADS, judge, cupy.asarray(segments), events)
+    _best_scan().launch(grid, SCAN_THREADS, judge, cupy.asarray(segments), events)
     JUDGE_EVENTS.launch(JUDGE_EVENTS.resident_blocks(THREADS), THREADS, judge, events)
+
+
+def _best_scan() -> Kernel:
+    """Only Hopper has `wgmma`: newer cards use `mma.sync` again."""
+    hopper = cupy.cuda.Device().compute_capability == "90" and NEWEST_ARCHITECTURE >= 90
+    wgmma = hopper and cupy.cuda.nvrtc.getVersion() >= FIRST_NVRTC_FOR_WGMMA
+    return scan_kernel(wgmma, as_sm_75=NEWEST_ARCHITECTURE < 80)
 
 
 def _embedding_struct() -> np.ndarray:
