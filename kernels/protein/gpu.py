@@ -141,6 +141,7 @@ COMPILE_CHECKS = [
     gpu_list.FORM_BUNDLES,
     gpu_list.list_kernel(_BYTE, (11, 1)),
     gpu_wide.PACK_PATHS,
+    gpu_wide.plan_kernel(_BYTE),
     gpu_wide.wide_kernel(_BYTE, Mode.LOCAL),
     gpu_wide.wide_kernel(_SHORT, Mode.SEMI_GLOBAL),
 ]

@@ -13,7 +13,7 @@ from pairmill.kernels.protein.resident import ResidentQueries, ResidentTargets
 FORM_BUNDLES = Kernel("protein/bundle.cu", "form_bundles")
 WINDOW, GROUPS, QUEUES = 1024, 4, 16  # as in bundle.cu and list.cuh
 COLUMN_BYTES = 4 * GROUPS  # of a bundle's border
-BYTES_PER_PAIR = 4 * (1 + QUEUES + 3)  # its place in the order, in any queue, and among the capped
+BYTES_PER_PAIR = 4 * (1 + QUEUES + 1)  # its place in the order, in any queue, and among the capped
 MOST_PAIRS = 2**24  # in a launch: the kernels index the queues with 32 bits
 
 
@@ -41,11 +41,8 @@ def list_scores(
         part = slice(first, first + at_once)
         listed, found = [query[part], target[part]], scores[part]
         capped = _packed_scores(queries, targets, listed, scoring, room, found)
-        places, m, n = capped.astype(np.int64).T
-        left = room - places.nbytes
-        gpu_wide.launch(
-            queries, targets, listed, (places, m, n), scoring, Detail.SCORE, left, found[None]
-        )
+        left = room - found.nbytes  # what `capped` is a part of
+        gpu_wide.launch(queries, targets, listed, capped, scoring, Detail.SCORE, left, found[None])
     return scores
 
 
@@ -56,12 +53,12 @@ def _packed_scores(
     scoring: Scoring,
     scratch_bytes: int,
     scores: DeviceArray,
-) -> np.ndarray:
-    """Fill `scores`, and return a row for each that is capped: its place and its two lengths."""
+) -> DeviceArray:
+    """Fill `scores`, and return the places of those that are capped."""
     count, windows = len(scores), ceil_div(len(scores), WINDOW)
     capacity = min(count, count // GROUPS + len(queries) + windows)
     order, bundles = cupy.empty(count, np.int32), cupy.empty((QUEUES, capacity), np.int32)
-    tally, capped = cupy.zeros((2, QUEUES), np.int32), cupy.zeros(1 + 3 * count, np.int32)
+    tally, capped = cupy.zeros((2, QUEUES), np.int32), cupy.zeros(1 + count, np.int32)
     queued = order, bundles, np.int32(capacity), tally
     FORM_BUNDLES.launch(
         windows, WINDOW, queries.spans, targets.spans, *listed, np.int32(count), *queued
@@ -79,4 +76,4 @@ def _packed_scores(
         *(*table, queries.spans, targets.codes, targets.spans, *listed),
         *(*queued, scores, capped, *crew),
     )
-    return capped[1 : 1 + 3 * int(capped[:1].get()[0])].get().reshape(-1, 3)
+    return capped[1 : 1 + int(capped[:1].get()[0])]

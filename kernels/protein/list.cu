@@ -111,8 +111,7 @@ __device__ int score_pair(Profile profile, Table<Entry> table, Span query, const
     return warp_max(best, 1, LANES);
 }
 
-// A pair whose score is not exact is listed after `capped[0]`, which counts them, as (pair, query
-// length, target length).
+// The pairs whose scores are not exact are listed after `capped[0]`, which counts them.
 template <typename Entry>
 __global__ void __launch_bounds__(WARP, 16)
     list_scores(const Entry* entries, int by_position, const Code* query_codes, const Span* queries,
@@ -138,8 +137,6 @@ __global__ void __launch_bounds__(WARP, 16)
             score_pair(profile, table, query, target_codes + target.start, target.length, border);
         if (threadIdx.x % LANES != 0 || group > last) continue;
         scores[pair] = score;
-        if (score < LARGEST_TERM) continue;
-        int* triple = capped + 1 + 3 * atomicAdd(capped, 1);
-        triple[0] = pair, triple[1] = query.length, triple[2] = target.length;
+        if (score >= LARGEST_TERM) capped[1 + atomicAdd(capped, 1)] = pair;
     }
 }

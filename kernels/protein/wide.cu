@@ -14,29 +14,21 @@
 // back, a pair of residues is preferred to a gap in the query, and that to a gap in the target; a
 // gap is ended as soon as it can be; a local alignment stops at the first zero.
 //
-// Limit: scores within ±2^30. Defines: MODE, and ENTRY, the type of a score.
+// Limit: scores within ±2^30. Defines: MODE, and those of wide.cuh.
 
-#include "model.cuh"
 #include "queues.cuh"
+#include "wide.cuh"
 
-enum Detail { SCORE, ENDS, COUNTS, PATH };
 enum Step { PAIRED, QUERY_ONLY, TARGET_ONLY };
 
 // A cell's note: which terms fall short of H, and whether the gaps that leave it go on from it.
 constexpr unsigned NOT_PAIRED = 8, NOT_E = 4, E_EXTENDS = 2, F_EXTENDS = 1;
 constexpr int NOTES_PER_WORD = 8;
 
-using Entry = ENTRY;
-constexpr int ROWS = 16 / sizeof(Entry);  // a lane's scores for one code are one 128-bit load
-constexpr int UNROLL = 4;                 // also how many steps ahead codes and borders are loaded
+constexpr int UNROLL = 4;  // also how many steps ahead codes and borders are loaded
 constexpr int IMPOSSIBLE = -(3 << 29);
 
 using Profile = uint4[PADDING][WARP];
-
-// A run of `order`, whose pairs each take `lanes` lanes and `words` words of scratch.
-struct Queue {
-    long long first, count, lanes, window, words;
-};
 
 // H(i, j), counting from 1.
 struct Cell {
@@ -77,8 +69,8 @@ struct Pair {
     }
 
     __device__ int2* border(int stripe) const {
-        const long long checkpoints = (long long)(n + lanes) / window * (ROWS + 1) * lanes;
         if (!keeps_all) return scratch;
+        const long long checkpoints = checkpoint_words(n, lanes, window);
         return scratch + window * lanes + checkpoints + stripe * (n + checkpoints);
     }
 
