@@ -28,7 +28,7 @@ from tests.protein.sequences import encoded, family, strangers
 
 BLOSUM62 = Scoring(named_matrix("BLOSUM62"), 11, 1)
 AMPLE = 2**30
-MATRICES = [name for name in _names() if name != "PAM1"]  # whose scores are not all finite
+MATRICES = _names()
 
 
 @pytest.fixture(params=["cpu", *(pytest.param(sm, marks=pytest.mark.gpu) for sm in (90, 80, 75))])

@@ -62,6 +62,7 @@ def _names() -> list[str]:
     names = [
         n for n in ScoringMatrix.BUILTIN_MATRICES if n.rstrip("0123456789") in ("BLOSUM", "PAM")
     ]
+    names.remove("PAM1")  # some of its scores are infinite
     return sorted(names, key=lambda name: (name[0], len(name), name))
 
 
