@@ -1,7 +1,7 @@
 """What a domain tells the engine."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Hashable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import IO, ClassVar, Literal, NamedTuple
 
@@ -137,8 +137,8 @@ class Writer(ABC):
         return b""
 
     @abstractmethod
-    def render(self, tile: Tile, result: Result) -> bytes | memoryview:
-        """The part of the file for one result."""
+    def render(self, tile: Tile, result: Result) -> Iterable[bytes | memoryview]:
+        """The file's parts for one result. Several keep a large one's memory down."""
 
     def join(self, parts: Iterator[bytes | memoryview], file: IO[bytes]) -> None:
         first = next(parts, b"")  # so that a job that cannot start prints nothing

@@ -17,7 +17,7 @@ from pairmill.pipeline.execute.attempts import Attempts, join_rows
 from pairmill.pipeline.execute.bookkeeper import Bookkeeper, report_retries
 from pairmill.pipeline.execute.devices import workspace_here
 from pairmill.pipeline.execute.executors import Executor, open_executor
-from pairmill.pipeline.execute.output import Draft, Join
+from pairmill.pipeline.execute.output import Draft, Join, part_name
 from pairmill.pipeline.execute.tasks import Groups
 from pairmill.pipeline.execute.window import Window
 from pairmill.pipeline.job import Job, Rates, Result, Workspace, Writer
@@ -60,7 +60,7 @@ def write(job: Job, options: RunOptions, writer: Writer, target: Path | IO[bytes
         in_place = writer.in_place and isinstance(target, Path)
         results = stack.enter_context(closing(start.results(merged=not in_place)))
         if not in_place:
-            return writer.join((writer.render(*pair) for pair in results), file)
+            return writer.join((part for pair in results for part in writer.render(*pair)), file)
         file.write(writer.head())
         for tile, result in results:
             writer.place(tile, result, file.fileno())
@@ -168,8 +168,8 @@ def _drafted(start: _Start, draft: Draft) -> Path:
         deque(start.results(False, draft.place), 0)
         return draft.path
     parts, size = [], 0
-    for tile, described in start.results(True, draft.save_part):
-        parts.append(draft.part_of(tile).name)
-        size += int(described["size"])
+    for tile, described in start.results(True, draft.save_parts):
+        parts += [part_name(tile, number) for number in range(len(described["sizes"]))]
+        size += int(described["sizes"].sum())
     deque(_Start(Join(draft, parts, size), start.executor, None, start.quiet).results(False), 0)
     return draft.path

@@ -50,6 +50,8 @@ class Ledger:
         self._open: dict[int, _Group] = {}
         self._due: list[int] = []  # a heap of the groups whose gather no worker has
         self._handed_over = self._looked_at = 0
+        # In a triangle, all the bands are under way at once.
+        self._enough_parts = PARTS_PER_GATHER // (4 if groups.plan.triangular else 1)
         self._per_band = groups.plan.blocks // max(groups.width, 1)
 
     @property
@@ -138,7 +140,7 @@ class Ledger:
         if state.filled == self._groups.width:
             record = self._saved_bands.get(group)
             finished = record and self._recall(record)
-        elif len(ready) < PARTS_PER_GATHER:
+        elif len(ready) < self._enough_parts:
             sizes = (_size(state.waiting[place]) for place in ready)
             if state.filled < 2 or sum(sizes) < BYTES_PER_GATHER:
                 return

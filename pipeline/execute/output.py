@@ -32,14 +32,16 @@ class Draft:
             self.writer.place(tile, result, file.fileno())
         return {}
 
-    def save_part(self, tile: Tile, result: Result) -> Result:
-        part = memoryview(self.writer.render(tile, result))
-        with writing(self.name), _overwriting(self.part_of(tile)) as file:
-            file.write(part)
-        return {"size": np.array(part.nbytes)}
+    def save_parts(self, tile: Tile, result: Result) -> Result:
+        sizes = []
+        for number, part in enumerate(self.writer.render(tile, result)):
+            with writing(self.name), _overwriting(self.folder / part_name(tile, number)) as file:
+                sizes.append(file.write(part))
+        return {"sizes": np.array(sizes, np.int64)}
 
-    def part_of(self, tile: Tile) -> Path:
-        return self.folder / f"{tile.rows.start}-{tile.columns.start}"
+
+def part_name(tile: Tile, number: int) -> str:
+    return f"{tile.rows.start}-{tile.columns.start}-{number}"
 
 
 @dataclass(frozen=True)

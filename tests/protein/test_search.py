@@ -2,11 +2,12 @@
 
 import numpy as np
 import pytest
+import scipy.special
 
 import pairmill
 from pairmill import protein
 from pairmill.kernels import back_end
-from pairmill.workflows.protein import job
+from pairmill.workflows.protein import job, statistics
 from tests.protein.oracle import MODES, parasail_matrix
 from tests.protein.sequences import family, strangers
 
@@ -64,6 +65,81 @@ def test_all_against_all_leaves_out_only_the_same_position(device, tile_seconds,
     matrix = parasail_matrix(sequences, sequences)
     hits = protein.search(sequences, top=2, columns="qseqid,sseqid,score", device=device)
     assert triples(hits) == ranked(matrix, 2, (matrix > 0) & ~np.eye(len(matrix), dtype=bool))
+
+
+def planned(monkeypatch):
+    """Collects the plan of each search from now on."""
+    plans, real = [], job.Search.plan
+    monkeypatch.setattr(job.Search, "plan", lambda *it: plans.append(real(*it)) or plans[-1])
+    return plans
+
+
+@pytest.mark.parametrize("mode", MODES)
+@pytest.mark.parametrize("cut", [{"top": 3}, {"top": 0, "min_score": 25}, {"evalue": 20}])
+def test_a_set_against_itself_scores_each_pair_once(device, tile_seconds, monkeypatch, mode, cut):
+    if mode != "local" and "evalue" in cut:
+        cut = {"top": 1}
+    options = {"columns": "qseqid,sseqid,score,qstart,cigar", "mode": mode, "device": device}
+    whole, plans = protein.search(TARGETS, **options, **cut), planned(monkeypatch)
+    rates = job.LOCAL_RATES if mode == "local" else job.OTHER_MODE_RATES
+    tile_seconds(1e7 / getattr(rates, device))
+    assert protein.search(TARGETS, **options, **cut).equals(whole)
+    assert plans[0].cost < 0.55 * sum(map(len, TARGETS)) ** 2
+
+
+def test_a_lopsided_matrix_is_scored_both_ways(tile_seconds, tmp_path):
+    (tmp_path / "matrix").write_text("A C\nA 2 1\nC -3 2\n")
+    sequences, options = ["AAAA", "CCCC"] * 20, {"matrix": tmp_path / "matrix", "device": "cpu"}
+    tile_seconds(400 / job.LOCAL_RATES.cpu)
+    hits = protein.search(sequences, top=0, columns="qseqid,sseqid,score", **options)
+    assert set(hits[hits["score"] == 4]["qseqid"]) == set(range(0, 40, 2))
+
+
+def test_a_fast_search_reports_rows_of_the_exact_one(device, tile_seconds, client):
+    options, queries = {"columns": "std,score,cigar", "top": 0}, QUERIES + TARGETS[5:25]
+    exact = protein.search(queries, TARGETS, device=device, **options)
+    fast = protein.search(queries, TARGETS, fast=True, device=device, **options)
+    assert fast.equals(exact.merge(fast[["qseqid", "sseqid"]]))
+    assert len(fast) < len(exact)
+    assert (fast["evalue"] < 1e-10).sum() == (exact["evalue"] < 1e-10).sum() >= 40
+    backwards = protein.search(queries, TARGETS[::-1], fast=True, device=device, **options)
+    backwards["sseqid"] = len(TARGETS) - 1 - backwards["sseqid"]
+    assert sorted(triples(backwards)) == sorted(triples(fast))
+    for place, where in ((device, {"memory": "100kB"}), ("cpu", {"client": client})):
+        tile_seconds(1e6 / getattr(job.FAST_RATES, place))
+        again = protein.search(queries, TARGETS, fast=True, device=place, **options, **where)
+        assert again.equals(fast)
+
+
+def test_a_fast_search_is_refused_in_a_global_mode_before_reading(command):
+    line = ("search", "absent.fasta", "--fast", "--mode", "global")
+    assert "a fast search needs the local mode" in command(*line, status=2).stderr
+
+
+def test_a_fast_run_does_not_resume_an_exact_one(tmp_path):
+    protein.search(QUERIES, TARGETS, device="cpu", run_dir=tmp_path)
+    with pytest.raises(pairmill.InputError, match="fast was unset and is now True"):
+        protein.search(QUERIES, TARGETS, fast=True, device="cpu", run_dir=tmp_path)
+
+
+def test_a_query_with_very_many_hits_is_written_in_little_memory(with_peak, tmp_path):
+    (tmp_path / "q.fasta").write_text(">q\nMKWCHHEY\n")
+    script = "from pairmill.workflows.cli import main; main()"
+
+    def peak(top):
+        line = f"search q.fasta t.fasta --top {top} --device cpu -q -o hits".split()
+        peak = with_peak(script, *line, cwd=tmp_path)[1]
+        assert (tmp_path / "hits").read_bytes().count(b"\n") == top
+        return peak
+
+    (tmp_path / "t.fasta").write_text("".join(f">t{n}\nKWCHE\n" for n in range(600_000)))
+    few = peak(1)
+    assert peak(600_000) - few < 600_000 * 300
+
+
+def test_the_normal_distribution_is_scipys():
+    z = np.linspace(-12, 12, 100_001)
+    np.testing.assert_allclose(statistics._normal_cdf(z), scipy.special.ndtr(z), rtol=2e-13)
 
 
 @pytest.mark.parametrize("top", [0, 2, 9])

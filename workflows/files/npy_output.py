@@ -45,8 +45,8 @@ class MatrixWriter(Writer):
     def head(self) -> bytes:
         return _header(self.dtype, self.shape)
 
-    def render(self, tile: Tile, result: Result) -> memoryview:
-        return _bytes_of(result[self.field])
+    def render(self, tile: Tile, result: Result) -> Iterator[memoryview]:
+        yield _bytes_of(result[self.field])
 
     def place(self, tile: Tile, result: Result, descriptor: int) -> None:
         block, start = result[self.field], len(self.head())
@@ -66,12 +66,12 @@ class RowsWriter(Writer):
     field: str
     height: int
 
-    def render(self, tile: Tile, result: Result) -> memoryview:
+    def render(self, tile: Tile, result: Result) -> Iterator[memoryview]:
         if self.field not in result:
             raise InputError("out takes a single array, not a tuple of them")
         part = io.BytesIO()
         np.save(part, result[self.field])
-        return part.getbuffer()
+        yield part.getbuffer()
 
     def join(self, parts: Iterator[bytes | memoryview], file: IO[bytes]) -> None:
         arrays = (np.load(io.BytesIO(part)) for part in parts)

@@ -15,7 +15,7 @@ from pairmill.workflows.files.names import PathLike, suffix_of
 from pairmill.workflows.files.output import compressed, compressing, open_output
 
 TableFormat = Literal["tsv", "csv", "parquet"]
-Tabulate = Callable[[Tile, Result], pa.Table]
+Tabulate = Callable[[Tile, Result], Iterable[pa.Table]]
 
 _FORMULA = r"^\s*[=+\-@]|^[\t\r]"
 _NUMBER = r"^[+\-]?(\d+\.?\d*|\.\d+)([eE][+\-]?\d+)?$"
@@ -29,7 +29,7 @@ def format_of(path: PathLike | None) -> TableFormat:
 
 @dataclass(frozen=True)
 class TableWriter(Writer):
-    """`tabulate` makes the rows of one result. `name` chooses the format."""
+    """`tabulate` makes the tables of one result. `name` chooses the format."""
 
     tabulate: Tabulate
     schema: pa.Schema
@@ -41,8 +41,8 @@ class TableWriter(Writer):
         text = _lines(names, format_of(self.name)) if self.header else b""
         return bytes(compressed(text, self.name))
 
-    def render(self, tile: Tile, result: Result) -> bytes | memoryview:
-        return self.encode(self.tabulate(tile, result))
+    def render(self, tile: Tile, result: Result) -> Iterable[bytes | memoryview]:
+        return map(self.encode, self.tabulate(tile, result))
 
     def encode(self, table: pa.Table) -> bytes | memoryview:
         """Parquet's parts are Arrow's streams, since only one process can write its footer."""
@@ -71,7 +71,7 @@ def write_table(
     batches: Iterable[pa.Table], schema: pa.Schema, path: PathLike | None, *, header: bool
 ) -> None:
     """Stream tables that this process has to `path`, or to stdout."""
-    writer = TableWriter(lambda _, result: pa.table(result), schema, path, header)
+    writer = TableWriter(lambda *_: (), schema, path, header)
     with open_output(path) as file:
         writer.join(map(writer.encode, batches), file)
 

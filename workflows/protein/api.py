@@ -21,6 +21,7 @@ def search(
     targets: Source | Database | None = None,
     *,
     top: int = 10,
+    fast: bool = False,
     evalue: float | None = None,
     min_score: int | None = None,
     min_identity: float | None = None,
@@ -42,6 +43,8 @@ def search(
     queries, targets: a FASTA file, a list of strings, a dict of id to string, or a `Database`.
         Without targets, the queries are searched against each other, but none against itself.
     top: hits for each query; 0 for all that pass the filters.
+    fast: align only the pairs that pass a gapless filter. Every row is then a row of the exact
+        search, but a few weak hits are missed.
     evalue, min_score: cut-offs, applied before the best are chosen.
     min_identity, min_coverage: in per cent, applied to the hits chosen.
     columns: BLAST's names; by default its usual twelve.
@@ -53,10 +56,11 @@ def search(
     """
     check_output(output)
     filters, chosen = (
-        Filters(top, evalue, min_score, min_identity, min_coverage),
+        Filters(top, evalue, min_score, min_identity, min_coverage, fast),
         choose_columns(columns),
     )
     scheme = Scheme(mode, matrix, match, mismatch, gap_open, gap_extend, db_size)
+    filters.check_for(scheme)
     question = Request(queries, targets, scheme, profiles).search(filters, chosen)
     return to_output(question.answer(options), output)
 

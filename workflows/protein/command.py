@@ -70,6 +70,7 @@ class _AfterBlastp(click.Command):
 @click.command(cls=_AfterBlastp)
 @click.argument("queries")
 @click.argument("targets", required=False)
+@click.option("--fast", is_flag=True, help="Align only the pairs that pass a gapless filter.")
 @click.option("--top", default=10, show_default=True, help="Hits for each query; 0 for all.")
 @click.option("--evalue", type=float, help="The largest E-value; applied before --top.")
 @click.option("--min-score", type=int, help="The least raw score; applied before --top.")
@@ -78,6 +79,7 @@ class _AfterBlastp(click.Command):
 @stacked(_ALIGNMENT_OPTIONS)
 @job_options
 def search(
+    fast: bool,
     top: int,
     evalue: float | None,
     min_score: int | None,
@@ -85,14 +87,14 @@ def search(
     min_coverage: float | None,
     **shared: Any,
 ) -> None:
-    """Find each protein's best hits, exactly, as BLAST's table.
+    """Find each protein's best hits, as BLAST's table. The search is exact, unless --fast.
 
     QUERIES and TARGETS are FASTA files, compressed or not, or - for standard input. QUERIES may be
     a PSI-BLAST .pssm file. Without TARGETS, the queries are searched against each other.
     """
     from pairmill.workflows.protein.settings import Filters
 
-    _compare(Filters(top, evalue, min_score, min_identity, min_coverage), **shared)
+    _compare(Filters(top, evalue, min_score, min_identity, min_coverage, fast), **shared)
 
 
 @click.command(cls=_AfterBlastp)
@@ -131,7 +133,10 @@ def _compare(
             "--format pairwise is not a table: drop --columns, --header, CSV or Parquet"
         )
     chosen = write.PAIRWISE_COLUMNS if pairwise else choose_columns(columns)
-    request = Request(queries, targets, Scheme(**scheme))
+    how = Scheme(**scheme)
+    if filters:
+        filters.check_for(how)
+    request = Request(queries, targets, how)
     question = request.search(filters, chosen) if filters else request.align(chosen)
     if pairwise:
         question.save(write.PairwiseWriter(question.table, output), output, options)

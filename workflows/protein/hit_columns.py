@@ -1,20 +1,21 @@
 """The columns of a table of hits, under BLAST's names. Each is worked out only if asked for."""
 
-from collections.abc import Callable, Iterable
+import os
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from pairmill.kernels.protein.model import FIELDS, Detail, Scoring, Step
 from pairmill.kernels.ragged import gather, offsets_of
 from pairmill.pipeline.dataset import Dataset
 from pairmill.pipeline.errors import InputError, check_choice
 from pairmill.pipeline.job import Result
-from pairmill.pipeline.planning import Tile
+from pairmill.pipeline.planning import Tile, split_count
 from pairmill.workflows.files.arrow import Strings, number_array, string_array, text_array
 from pairmill.workflows.protein.residues import ASCII_OF_CODE
 from pairmill.workflows.protein.settings import Filters
@@ -24,7 +25,9 @@ STANDARD = (
     *("qseqid", "sseqid", "pident", "length", "mismatch", "gapopen"),
     *("qstart", "qend", "sstart", "send", "evalue", "bitscore"),
 )
-CIGAR_LETTERS = np.frombuffer(b"MID", np.uint8)
+BATCH_HITS = 2**16
+THREADED_HITS, THREADS = 2**13, 4  # from so many, the columns are worked out side by side
+CIGAR_LETTERS = "MID"
 
 
 @dataclass(frozen=True)
@@ -48,6 +51,11 @@ class Side:
         return self.ids.take(indices) if self.ids else number_array(indices.astype(np.int64))
 
 
+@cache
+def _threads(process: int) -> ThreadPoolExecutor:
+    return ThreadPoolExecutor(THREADS, "pairmill-columns")  # by process: forks lose threads
+
+
 @dataclass(frozen=True)
 class HitTable:
     """Makes a table of a job's result, wherever that is."""
@@ -59,12 +67,22 @@ class HitTable:
     columns: tuple[str, ...]
     filters: Filters
 
-    def __call__(self, tile: Tile, result: Result) -> pa.Table:
+    def __call__(self, tile: Tile, result: Result) -> Iterator[pa.Table]:
+        """In batches, since a column takes several times its own size to work out."""
         if "query" not in result:  # pair i is query i with target i
             positions = np.arange(tile.rows.start, tile.rows.stop)
             result = result | {"query": positions, "target": positions}
+        steps = offsets_of(result["length"]) if "steps" in result else None
+        for hits in split_count(len(result["query"]), BATCH_HITS):
+            batch = {name: values[hits.start : hits.stop] for name, values in result.items()}
+            if steps is not None:
+                batch["steps"] = result["steps"][steps[hits.start] : steps[hits.stop]]
+            yield self._table(batch)
+
+    def _table(self, result: Result) -> pa.Table:
         found = Found(result, self.queries, self.targets, self.scoring, self.statistics)
-        columns = [_ALL_COLUMNS[name].build(found) for name in self.columns]
+        each = map if len(result["query"]) < THREADED_HITS else _threads(os.getpid()).map
+        columns = list(each(lambda name: _ALL_COLUMNS[name].build(found), self.columns))
         rows = pa.Table.from_arrays(columns, list(self.columns))
         if not self.filters.need_alignments:
             return rows
@@ -74,7 +92,7 @@ class HitTable:
 
     def empty(self) -> pa.Table:
         nothing = dict.fromkeys(("query", "target", "steps", *FIELDS), np.empty(0, np.int32))
-        return self(Tile(range(0), range(0), 0), nothing)
+        return self._table(nothing)
 
 
 @dataclass(frozen=True)
@@ -177,10 +195,11 @@ def _cigar(found: Found) -> pa.Array:
     begins_run[1:-1] = steps[1:] != steps[:-1]
     begins_run[offsets] = True
     edges = np.flatnonzero(begins_run)
-    counts = number_array(np.diff(edges)).cast(pa.large_string())
-    letters = text_array(CIGAR_LETTERS[steps[edges[:-1]]], np.arange(len(edges)))
-    runs = pc.binary_join_element_wise(counts, letters, string_array([""])[0])
-    _, run_offsets, text = runs.buffers()
+    kinds = np.diff(edges) * len(Step) + steps[edges[:-1]]  # few, so each is spelt once
+    occurs = np.bincount(kinds) > 0
+    counts, letters = np.divmod(np.flatnonzero(occurs), len(Step))
+    words = string_array(f"{n}{CIGAR_LETTERS[at]}" for n, at in zip(counts, letters, strict=True))
+    _, run_offsets, text = words.take(number_array(occurs.cumsum()[kinds] - 1)).buffers()
     ends = np.frombuffer(run_offsets, np.int64)[np.searchsorted(edges, offsets)]
     return text_array(np.frombuffer(text or b"", np.uint8), ends)
 

@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -17,6 +17,7 @@ from pairmill.kernels.protein.model import (
     TABLE_WIDTH,
     Alignments,
     Detail,
+    Hits,
     Mode,
     Queries,
     Scoring,
@@ -30,15 +31,23 @@ from pairmill.pipeline.planning import Plan, Tile, grid, spanned, split_weighted
 from pairmill.workflows.protein.statistics import Statistics
 
 LOCAL_RATES = Rates(gpu=6e12, cpu=1.5e11)
-OTHER_MODE_RATES = Rates(gpu=8e11, cpu=5e10)
-PAIR_RATES = Rates(gpu=5e11, cpu=5e9)
+FAST_RATES = Rates(gpu=5e13, cpu=2.5e11)
+OTHER_MODE_RATES = Rates(gpu=5e12, cpu=5e10)
+PAIR_RATES = Rates(gpu=1.3e12, cpu=5e9)
 
 # Query residues in a tile before its columns are split: enough to pack the stripes well on a
 # card, or to repay transposing the targets on a CPU.
 TALL_TILE = {"gpu": 2**17, "cpu": 2**12}
 MOST_RESIDUES = 2**28  # on either side of a tile: the kernels index them with 32 bits
-MOST_PAIRS = 2**25
-MOST_HITS = 2**17  # in one run of rows, which the client holds whole in order to rank it
+# From so many residues, a card's blocks are the largest whatever the queries, so that a server
+# never loads them again. Loading fewer takes a moment.
+LARGE_DATABASE = 2**30
+MOST_PAIRS = {"gpu": 2**27, "cpu": 2**25}
+MOST_HITS, MOST_PATHS = 2**20, 2**17  # in one band, which a worker holds whole in order to rank it
+MOST_TRACED = 2**17  # hits at a time: each needs several times its result while it is aligned
+# A set that meets itself gets so many bands, of which the diagonal's tiles are computed both ways.
+# With tiles smaller than this share of the usual, their overhead would eat the saving.
+TRIANGLE_BANDS, LEAST_TRIANGLE_TILE = 12, 1 / 16
 BYTES_PER_SEQUENCE = 32
 BYTES_PER_PAIR = 16  # a score, and its place in a list of candidates
 HOMOLOGUE_SHARE, MOST_HOMOLOGUES = 1 / 64, 4096  # of the targets; a generous guess, for planning
@@ -86,22 +95,40 @@ class ProteinJob(Job):
 
     def _grid(self, tile_cost: float, workspace: Workspace, most_rows: float) -> Plan:
         queries, targets = self.queries["offsets"], self.targets["offsets"]
-        room = workspace.cache_bytes / 4  # for each side's residues, and for each side's index
-        most_pairs = min(MOST_PAIRS, workspace.scratch_bytes / 2 / BYTES_PER_PAIR)
+        limits = _Limits.of(workspace)
         tall = max(1, min(int(queries[-1]), TALL_TILE[workspace.device], math.sqrt(tile_cost)))
-        # A power of four, so that calls with other queries find the same columns in the cache.
+        # A power of four, so that calls with other queries find the same blocks in the cache.
         width = 4 ** round(math.log(max(tile_cost / tall, 1), 4))
-        width = min(width, MOST_RESIDUES, room, workspace.scratch_bytes / 2 / BORDER_BYTES)
-        columns = split_weighted(targets, width, min(room / BYTES_PER_SEQUENCE, most_pairs / 16))
-        if not columns:
+        if workspace.device == "gpu" and targets[-1] >= LARGE_DATABASE:
+            width, tall = MOST_RESIDUES, tall // 4
+        width = min(width, limits.residues)
+        blocks = split_weighted(targets, width, min(limits.sequences, limits.pairs / 16))
+        if not blocks:
             return grid([])
         height = max(tall, tile_cost / max(1, min(width, int(targets[-1]))))
-        rows = split_weighted(
+        bands = split_weighted(
             queries,
-            min(height, MOST_RESIDUES, room / self._query_bytes_per_residue),
-            min(most_rows, room / BYTES_PER_SEQUENCE, most_pairs / max(map(len, columns))),
+            min(height, MOST_RESIDUES, workspace.cache_bytes / 4 / self._query_bytes_per_residue),
+            min(most_rows, limits.sequences, limits.pairs / max(map(len, blocks))),
         )
-        return grid(rows, columns, spanned(queries), spanned(targets))
+        return grid(bands, blocks, spanned(queries), spanned(targets))
+
+
+class _Limits(NamedTuple):
+    """What fits a workspace: on one side of a tile, and in all of it."""
+
+    residues: float
+    sequences: float
+    pairs: float
+
+    @classmethod
+    def of(cls, workspace: Workspace) -> "_Limits":
+        room = workspace.cache_bytes / 4  # for each side's residues, and for each side's index
+        return cls(
+            min(MOST_RESIDUES, room, workspace.scratch_bytes / 2 / BORDER_BYTES),
+            room / BYTES_PER_SEQUENCE,
+            min(MOST_PAIRS[workspace.device], workspace.scratch_bytes / 2 / BYTES_PER_PAIR),
+        )
 
 
 @dataclass(frozen=True)
@@ -128,8 +155,13 @@ class Search(ProteinJob):
     statistics: Statistics | None
     skip_self: bool
     detail: Detail
+    fast: bool = False
 
     name = "protein-search"
+
+    @property
+    def rates(self) -> Rates:
+        return FAST_RATES if self.fast else super().rates
 
     @property
     def merges(self) -> bool:
@@ -140,7 +172,27 @@ class Search(ProteinJob):
         return self.detail > Detail.SCORE
 
     def plan(self, tile_cost: float, workspace: Workspace) -> Plan:
-        return self._grid(tile_cost, workspace, MOST_HITS / max(1, self._hits_per_query()))
+        most_hits = MOST_PATHS if self.detail == Detail.PATH else MOST_HITS
+        most_rows = most_hits / max(1, self._hits_per_query())
+        triangle = self._triangle(tile_cost, workspace, most_rows) if self._is_symmetric else None
+        return triangle or self._grid(tile_cost, workspace, most_rows)
+
+    @property
+    def _is_symmetric(self) -> bool:
+        """Whether a pair scores the same both ways. The filter treats its two sides differently."""
+        letters = self.scoring.matrix[:, : len(self.scoring.matrix)]
+        is_plain = self.skip_self and not self.fast and "profile" not in self.queries.names
+        return is_plain and np.array_equal(letters, letters.T)
+
+    def _triangle(self, tile_cost: float, workspace: Workspace, most_rows: float) -> Plan | None:
+        offsets, limits = self.queries["offsets"], _Limits.of(workspace)
+        least = math.sqrt(tile_cost * LEAST_TRIANGLE_TILE)
+        side = min(max(offsets[-1] / TRIANGLE_BANDS, 1.5 * least), math.sqrt(tile_cost))
+        most = min(most_rows, limits.sequences, math.sqrt(limits.pairs))
+        cuts = split_weighted(offsets, min(side, limits.residues), most)
+        if len(cuts) < 2 or offsets[-1] / len(cuts) < least:
+            return None
+        return grid(cuts, cuts, spanned(offsets), spanned(offsets), triangular=True)
 
     def _hits_per_query(self) -> float:
         count = len(self.targets["offsets"]) - 1
@@ -154,33 +206,40 @@ class Search(ProteinJob):
         return min(count, by_chance + min(count * HOMOLOGUE_SHARE, MOST_HOMOLOGUES))
 
     def compute(self, tile: Tile, workspace: Workspace) -> Result:
-        hits = back_end("protein", workspace.device).candidates(
-            self._load_queries(tile.rows, workspace),
-            self._load_targets(tile.columns, workspace),
-            self.scoring,
-            self._selection(tile),
-            workspace.scratch_bytes,
-        )
-        query = hits.query.astype(np.int64) + tile.rows.start
-        target = hits.target.astype(np.int64) + tile.columns.start
-        found = {"query": query, "target": target, "score": hits.score}
-        if self.e_value is not None and self.statistics:
-            lengths = self.queries["lengths"][query], self.targets["lengths"][target]
-            passing = self.statistics.e_values(hits.score, *lengths) <= self.e_value
-            found = {name: values[passing] for name, values in found.items()}
-        return self._ranked(found)
+        kernels, rows, columns = back_end("protein", workspace.device), tile.rows, tile.columns
+        sides = self._load_queries(rows, workspace), self._load_targets(columns, workspace)
+        asked = *sides, self.scoring, self._selection(rows, columns)
+        if not tile.mirrored:
+            find = kernels.fast_candidates if self.fast else kernels.candidates
+            return self._ranked(self._kept(find(*asked, workspace.scratch_bytes), rows, columns))
+        back = self._selection(columns, rows)
+        direct, mirrored = kernels.mirrored_candidates(*asked, back, workspace.scratch_bytes)
+        return self.merge([self._kept(direct, rows, columns), self._kept(mirrored, columns, rows)])
 
-    def _selection(self, tile: Tile) -> Selection:
+    def _selection(self, queries: range, targets: range) -> Selection:
         floor = 1 if self.scoring.mode == Mode.LOCAL else NO_FLOOR
         floor = floor if self.min_score is None else max(floor, self.min_score)
-        possible = certain = np.full((len(tile.rows), LENGTH_CLASSES), floor, np.int32)
+        possible = certain = np.full((len(queries), LENGTH_CLASSES), floor, np.int32)
         if self.e_value is not None and self.statistics:
-            m = self.queries["lengths"][tile.rows.start : tile.rows.stop]
-            n = self.targets["lengths"][tile.columns.start : tile.columns.stop]
-            classes = range(int(n.min()).bit_length(), int(n.max()).bit_length() + 1)
-            possible, certain = np.maximum(self.statistics.floors(self.e_value, m, classes), floor)
-        shift = tile.rows.start - tile.columns.start if self.skip_self else None
+            lengths = self.queries["lengths"][queries.start : queries.stop]
+            possible, certain = np.maximum(self.statistics.floors(self.e_value, lengths), floor)
+        shift = queries.start - targets.start if self.skip_self else None
         return Selection(self.top, possible, certain, shift)
+
+    def _kept(self, hits: Hits, queries: range, targets: range) -> Result:
+        """Those that pass the E-value, numbered as in the whole job."""
+        query = hits.query.astype(np.int64) + queries.start
+        target = hits.target.astype(np.int64) + targets.start
+        found = {"query": query, "target": target, "score": hits.score}
+        if self.e_value is None or not self.statistics:
+            return found
+        lengths = self.queries["lengths"][query], self.targets["lengths"][target]
+        passing = self.statistics.e_values(hits.score, *lengths) <= self.e_value
+        return {name: values[passing] for name, values in found.items()}
+
+    def share(self, result: Result, rows: range) -> Result:
+        is_theirs = (rows.start <= result["query"]) & (result["query"] < rows.stop)
+        return {name: values[is_theirs] for name, values in result.items()}
 
     def merge(self, parts: Sequence[Result]) -> Result:
         return self._ranked({name: np.concatenate([p[name] for p in parts]) for name in parts[0]})
@@ -199,8 +258,11 @@ class Search(ProteinJob):
         query, target = merged["query"], merged["target"]
         sizes = self.queries["lengths"][query] + 2 * self.targets["lengths"][target]
         half = workspace.scratch_bytes // 2
+        runs = split_weighted(
+            offsets_of(sizes + 4 * len(FIELDS)), min(half, MOST_RESIDUES), MOST_TRACED
+        )
         parts = [_as_result(_no_alignments(self.detail))]
-        for run in split_weighted(offsets_of(sizes + 4 * len(FIELDS)), min(half, MOST_RESIDUES)):
+        for run in runs:
             distinct, which = np.unique(target[run.start : run.stop], return_inverse=True)
             targets = kernels.load_plain(_residues(self.targets).take(distinct))
             pairs = (query[run.start : run.stop] - tile.rows.start, which)

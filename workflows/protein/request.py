@@ -2,7 +2,6 @@
 
 import os
 from dataclasses import dataclass
-from itertools import starmap
 from typing import Any
 
 import numpy as np
@@ -31,7 +30,7 @@ class Question:
     table: HitTable
 
     def answer(self, options: RunOptions) -> pa.Table:
-        batches = list(starmap(self.table, run(self.job, options)))
+        batches = [batch for pair in run(self.job, options) for batch in self.table(*pair)]
         return pa.concat_tables(batches) if batches else self.table.empty()
 
     def save(self, writer: Writer, path: PathLike | None, options: RunOptions) -> None:
@@ -90,6 +89,7 @@ class Request:
             statistics=statistics,
             skip_self=self.all_against_all,
             detail=max(detail_for(columns), for_filters),
+            fast=bool(filters.fast),
         )
         return Question(job, self._table(statistics, columns, filters))
 

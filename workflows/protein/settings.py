@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from pairmill.kernels.protein.filter_rule import why_unfilterable
 from pairmill.kernels.protein.model import Mode, Scoring
 from pairmill.pipeline.errors import InputError, check_choice, check_number
 from pairmill.workflows.files.names import PathLike
@@ -22,9 +23,12 @@ class Filters:
     min_score: int | None = None
     min_identity: float | None = None
     min_coverage: float | None = None
+    fast: bool = False
 
     def __post_init__(self) -> None:
         check_number("top", self.top, 0)
+        if not isinstance(self.fast, bool | np.bool_):
+            raise InputError(f"fast must be True or False, not {self.fast!r}")
         if self.evalue is not None:
             check_number("evalue", self.evalue, 1e-300, whole=False)
         if self.min_score is not None:
@@ -32,6 +36,10 @@ class Filters:
         for name, percent in (("identity", self.min_identity), ("coverage", self.min_coverage)):
             if percent is not None:
                 check_number(f"min {name}, in per cent,", percent, 0, 100, whole=False)
+
+    def check_for(self, scheme: "Scheme") -> None:
+        if self.fast and (cause := why_unfilterable(scheme.scoring())):
+            raise InputError(f"a fast search needs the local mode: {cause}")
 
     @property
     def need_alignments(self) -> bool:

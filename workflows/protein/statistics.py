@@ -13,10 +13,15 @@ from pathlib import Path
 import numpy as np
 
 from pairmill.kernels.protein.model import LENGTH_CLASSES, LETTERS, Mode, Scoring
+from pairmill.workflows.protein.residues import LONGEST_SEQUENCE
 from pairmill.workflows.protein.substitution import named_matrix
 
 SCORE_BITS = 13  # every E-value has underflowed to 0 by a score of 2^13
 ROUNDING_MARGIN = 1e-9
+LOWEST_Z, HIGHEST_Z = -39, 9  # beyond these, the normal distribution's integral rounds to 0 or 1
+KNOTS_PER_UNIT = 512  # enough for 14 digits within ±8
+# Query lengths for which floors are worked out. Finer steps leave fewer candidates to check.
+_LENGTH_STEPS = np.append(0, np.geomspace(1, 2 * LONGEST_SEQUENCE, 73))
 _STANDARD = np.ix_(*[[LETTERS.index(letter) for letter in "ACDEFGHIKLMNPQRSTVWY"]] * 2)
 
 
@@ -49,40 +54,60 @@ class Statistics:
             """The expected number of places to start, and the chance that there is any."""
             z = (length - (self.a * score + self.b)) / spread
             chance = _normal_cdf(z)
-            return spread * (z * chance + np.exp(-z * z / 2) / math.sqrt(2 * math.pi)), chance
+            return spread * (z * chance + _density(z)), chance
 
         (places_m, chance_m), (places_n, chance_n) = room(m), room(n)
         area = places_m * places_n + covariance * chance_m * chance_n
         return area * self.k * np.exp(-self.lambda_ * score)
 
-    def floors(
-        self, e_value: float, m: np.ndarray, classes: range
-    ) -> tuple[np.ndarray, np.ndarray]:
-        """The `possible` and `certain` tables of a `Selection`, filled in for `classes`.
+    def floors(self, e_value: float, m: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The `possible` and `certain` tables of a `Selection`, for queries of m residues."""
+        possible, certain = _floors_by_step(self, e_value)
+        below, above = _LENGTH_STEPS.searchsorted(m, "right") - 1, _LENGTH_STEPS.searchsorted(m)
+        return possible[below], certain[above]
 
-        `_per_pair` grows with n, so a class's shortest and longest targets bound all the others.
-        """
-        lengths, inverse = np.unique(m, return_inverse=True)
-        shortest = 2.0 ** (np.array(classes) - 1)
-        tables = np.ones((2, len(m), LENGTH_CLASSES), np.int32)
-        bounds = (
-            (shortest, 2 * shortest * (1 + ROUNDING_MARGIN)),
-            (2 * shortest, shortest * (1 - ROUNDING_MARGIN)),
-        )
-        for table, (n, divisor) in zip(tables, bounds, strict=True):
-            failing = np.zeros((len(lengths), len(n)), np.int32)
-            for bit in reversed(range(SCORE_BITS)):
-                trial = failing + 2**bit
-                expected = self._per_pair(trial, lengths[:, None], n) * self.database_size / divisor
-                failing = np.where(expected > e_value, trial, failing)
-            table[:, classes] = failing[inverse] + 1
-        return tables[0], tables[1]
+
+@functools.lru_cache(8)
+def _floors_by_step(statistics: Statistics, e_value: float) -> np.ndarray:
+    """A pair's chance grows with both lengths, so the ends of a step or a class bound the rest."""
+    shortest = 2.0 ** (np.arange(LONGEST_SEQUENCE.bit_length() + 1) - 1)
+    tables = np.ones((2, len(_LENGTH_STEPS), LENGTH_CLASSES), np.int32)
+    bounds = (
+        (shortest, 2 * shortest * (1 + ROUNDING_MARGIN)),
+        (2 * shortest, shortest * (1 - ROUNDING_MARGIN)),
+    )
+    for table, (n, divisor) in zip(tables, bounds, strict=True):
+        failing = np.zeros((len(_LENGTH_STEPS), len(n)), np.int32)
+        for bit in reversed(range(SCORE_BITS)):
+            trial = failing + 2**bit
+            chance = statistics._per_pair(trial, _LENGTH_STEPS[:, None], n)
+            failing = np.where(
+                chance * statistics.database_size / divisor > e_value, trial, failing
+            )
+        table[:, : len(n)] = failing + 1
+    return tables
 
 
 def _normal_cdf(z: np.ndarray) -> np.ndarray:
-    """SciPy has this, but takes longer to import than a small search takes to run."""
-    tails = map(math.erfc, np.ravel(z / -math.sqrt(2)).tolist())
-    return np.fromiter(tails, float).reshape(np.shape(z)) / 2
+    """SciPy has this, but takes longer to import than a small search takes to run.
+
+    It is the integral up to the nearest knot, and Gauss's rule of two points from there.
+    """
+    z = np.clip(z, LOWEST_Z, HIGHEST_Z)
+    knot = np.rint((z - LOWEST_Z) * KNOTS_PER_UNIT).astype(np.intp)
+    half = (z - (LOWEST_Z + knot / KNOTS_PER_UNIT)) / 2
+    middle, reach = z - half, half / math.sqrt(3)
+    return _cdf_at_knots()[knot] + half * (_density(middle - reach) + _density(middle + reach))
+
+
+@functools.cache
+def _cdf_at_knots() -> np.ndarray:
+    knots = LOWEST_Z + np.arange((HIGHEST_Z - LOWEST_Z) * KNOTS_PER_UNIT + 1) / KNOTS_PER_UNIT
+    return np.fromiter(map(math.erfc, (knots / -math.sqrt(2)).tolist()), float) / 2
+
+
+def _density(z: np.ndarray) -> np.ndarray:
+    return np.exp(-z * z / 2) / math.sqrt(2 * math.pi)
 
 
 def statistics_for(scoring: Scoring, database_size: int) -> Statistics | str:

@@ -47,12 +47,15 @@ _FORMATS: dict[str, Callable[[float], str]] = {
 def table_writer(table: HitTable, path: PathLike | None, header: bool) -> Writer:
     """Parquet keeps full precision; text has BLAST's digits. CSV always has a header."""
     kind = format_of(path)
-    tabulate = table if kind == "parquet" else partial(_with_blast_numbers, table)
+    tabulate = table if kind == "parquet" else partial(_as_text, table)
     return TableWriter(tabulate, table.empty().schema, path, header or kind == "csv")
 
 
-def _with_blast_numbers(table: HitTable, tile: Tile, result: Result) -> pa.Table:
-    rows = table(tile, result)
+def _as_text(table: HitTable, tile: Tile, result: Result) -> Iterator[pa.Table]:
+    return map(_with_blast_numbers, table(tile, result))
+
+
+def _with_blast_numbers(rows: pa.Table) -> pa.Table:
     for place, name in enumerate(rows.column_names):
         if write := _FORMATS.get(name):
             coded = pc.dictionary_encode(rows[name].combine_chunks())  # most values recur
@@ -71,15 +74,16 @@ class PairwiseWriter(Writer):
     def head(self) -> bytes:
         return bytes(compressed(b"", self.name))
 
-    def render(self, tile: Tile, result: Result) -> bytes | memoryview:
-        text, previous = bytearray(), None
-        for batch in self.table(tile, result).to_batches(1024):
+    def render(self, tile: Tile, result: Result) -> Iterator[bytes | memoryview]:
+        previous = None
+        for batch in (part for rows in self.table(tile, result) for part in rows.to_batches(4096)):
+            lines = []
             for hit in batch.to_pylist():
                 if hit["query"] != previous:
-                    text += f"Query= {hit['qseqid']}\nLength={hit['qlen']}\n\n".encode()
-                text += "".join(f"{line}\n" for line in _describe(hit)).encode()
+                    lines += [f"Query= {hit['qseqid']}", f"Length={hit['qlen']}", ""]
+                lines += _describe(hit)
                 previous = hit["query"]
-        return compressed(memoryview(text), self.name)
+            yield compressed("".join(f"{line}\n" for line in lines).encode(), self.name)
 
 
 def _describe(hit: dict[str, Any]) -> Iterator[str]:

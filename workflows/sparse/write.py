@@ -42,7 +42,7 @@ def neighbour_writer(real: np.dtype, labels: Labels, path: str | None) -> Writer
     return TableWriter(partial(_neighbours, schema, names), schema, path, header=True)
 
 
-def _neighbours(schema: Any, names: dict[str, Any], tile: Tile, result: Result) -> "pa.Table":
+def _neighbours(schema: Any, names: dict[str, Any], tile: Tile, result: Result) -> list["pa.Table"]:
     import pyarrow as pa
 
     rows = result.get("rows")
@@ -50,4 +50,4 @@ def _neighbours(schema: Any, names: dict[str, Any], tile: Tile, result: Result) 
         rows = np.arange(tile.rows.start, tile.rows.stop).repeat(result["indices"].shape[1])
     ends = dict(zip(SIDES, (rows, result["indices"].ravel()), strict=True))
     named = [strings.take(ends[side]) for side, strings in names.items()]
-    return pa.table([*ends.values(), result["distances"].ravel(), *named], schema=schema)
+    return [pa.table([*ends.values(), result["distances"].ravel(), *named], schema=schema)]
