@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks.harness import real_file
-from pairmill.workflows.protein.database import Sequences
+from pairmill.workflows.protein.database import as_sequences
 from pairmill.workflows.protein.residues import ASCII_OF_CODE
 from pairmill.workflows.protein.synthetic import natural_lengths, random_proteins
 
@@ -16,7 +16,7 @@ PROTEOMES = {"ecoli": 4401, "UP000078142": 4845, "UP000184216": 4845, "UP0005652
 @functools.cache
 def proteins(name: str) -> list[str]:
     if path := real_file(f"protein/{name}.fasta" + ".gz" * (name in PROTEOMES)):
-        residues = Sequences(path, name).residues
+        residues = as_sequences(path, name).residues
         return [ASCII_OF_CODE[residues[i]].tobytes().decode() for i in range(len(residues))]
     rng = np.random.default_rng(list(name.encode()))
     lengths = {"queries20": np.geomspace(144, 5478, 20).astype(int), "P07327": np.array([375])}

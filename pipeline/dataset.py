@@ -6,7 +6,7 @@ import shutil
 import socket
 import uuid
 import weakref
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -14,6 +14,7 @@ from types import SimpleNamespace
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
+import xxhash
 
 from pairmill.pipeline.disk.private_folders import private_folder
 from pairmill.pipeline.errors import RunError
@@ -64,6 +65,11 @@ class MappedFile:
         raise RunError(f"{self.path} was replaced, rewritten or removed while it was in use")
 
 
+def digest_text(dtype: np.dtype, shape: Iterable[int], state: Any, by_columns: bool = False) -> str:
+    """How a run directory knows an array. `state` is an `xxh3_128` that has had all its bytes."""
+    return f"{dtype}{list(shape)}{' by columns' * by_columns} {state.hexdigest()}"
+
+
 class Dataset:
     """Named host arrays that do not change. Index it by name.
 
@@ -74,9 +80,23 @@ class Dataset:
     def __init__(self, **arrays: np.ndarray) -> None:
         self._adopt(arrays)
 
+    @classmethod
+    def stored(cls, files: dict[str, MappedFile], digests: dict[str, str]) -> "Dataset":
+        """Arrays whose file records their `digest_text`. Nothing is read, staged or digested.
+
+        What is cached for them outlasts the object, and serves any process that opens the same
+        file. A file that was written again starts afresh, as it may replace a damaged one.
+        """
+        written = {(file.path, file.stamp and file.stamp.modified) for file in files.values()}
+        token = xxhash.xxh3_128_hexdigest(
+            ascii([sorted(digests.items()), sorted(written)]).encode()
+        )
+        return _by_reference(token, frozenset(), files, digests)
+
     def _adopt(self, arrays: dict[str, np.ndarray]) -> None:
         self.token = uuid.uuid4().hex
         self.derived: frozenset[str] = frozenset()
+        self.digests: dict[str, str] = {}
         self._arrays = arrays
         self._files = {name: file for name in arrays if (file := _file_of(arrays[name]))}
         self._staged_under: dict[str, Path] = {}
@@ -113,7 +133,7 @@ class Dataset:
         """As `__reduce__`, after writing to `staging` the arrays that are not yet in a file."""
         if missing := [name for name in self._arrays if not self._is_staged(name, staging)]:
             self._stage(missing, staging)
-        return _by_reference, (self.token, self.derived, self._files)
+        return _by_reference, (self.token, self.derived, self._files, self.digests)
 
     def _stage(self, names: list[str], parent: Path) -> None:
         folder = private_folder(parent, "inputs")
@@ -142,10 +162,13 @@ class Dataset:
         self.derived = state["derived"]
 
 
-def _by_reference(token: str, derived: frozenset[str], files: dict[str, MappedFile]) -> Dataset:
+def _by_reference(
+    token: str, derived: frozenset[str], files: dict[str, MappedFile], digests: dict[str, str]
+) -> Dataset:
     """With no finalizer: what a worker has cached outlasts the run."""
     dataset = Dataset.__new__(Dataset)
-    vars(dataset).update(token=token, derived=derived, _arrays={}, _files=files, _staged_under={})
+    vars(dataset).update(token=token, derived=derived, digests=digests)
+    vars(dataset).update(_arrays={}, _files=files, _staged_under={})
     return dataset
 
 

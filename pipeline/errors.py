@@ -61,7 +61,8 @@ def check_number(
         raise InputError(f"{name} must be a {'whole ' * whole}number {span}, not {value!r}")
 
 
-def first_few(names: Collection[object], shown: int = 5) -> str:
-    """List the first names for a message, and count the rest."""
+def first_few(names: Collection[object], shown: int = 5, *, total: int = 0) -> str:
+    """List the first names for a message, and count the rest, or the rest of a `total`."""
     listed = ", ".join(str(name) for name, _ in zip(names, range(shown), strict=False))
-    return listed if len(names) <= shown else f"{listed} and {len(names) - shown:,} more"
+    rest = (total or len(names)) - shown
+    return listed if rest <= 0 else f"{listed} and {rest:,} more"

@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 import xxhash
 
-from pairmill.pipeline.dataset import Dataset, MappedFile
+from pairmill.pipeline.dataset import Dataset, MappedFile, digest_text
 from pairmill.pipeline.errors import InputError, describe
 from pairmill.pipeline.job import INCIDENTAL, Job
 
@@ -39,8 +39,8 @@ def fingerprint(job: Job) -> dict[str, dict[str, str]]:
     inputs: dict[str, str] = {}
     for name, value in _leaves("", job):
         if isinstance(value, Dataset):
-            given = (array for array in value.names if array not in value.derived)
-            inputs |= {f"{name}.{array}": _array_text(value[array]) for array in given}
+            for array in (array for array in value.names if array not in value.derived):
+                inputs[f"{name}.{array}"] = value.digests.get(array) or _array_text(value[array])
         else:
             parameters[name] = _text(value, frozenset())
     return {"parameters": parameters, "inputs": inputs}
@@ -89,7 +89,7 @@ def _array_text(array: np.ndarray) -> str:
     flat = stored.reshape(-1) if stored.flags.c_contiguous else stored.flat
     for start in range(0, array.size, BLOCK_ITEMS):
         state.update(flat[start : start + BLOCK_ITEMS].view(np.uint8).data)
-    return f"{array.dtype}{list(array.shape)}{' by columns' * by_columns} {state.hexdigest()}"
+    return digest_text(array.dtype, array.shape, state, by_columns)
 
 
 def _text(value: Any, inside: frozenset[int]) -> str:

@@ -87,10 +87,11 @@ def test_a_file_arrives_in_batches_of_whole_records(saved, monkeypatch):
     batches = list(
         read_records(saved("".join(f">s{n} t\n" + "W-\n" * n + "*\n" for n in range(40))))
     )
-    assert len(batches) > 20
-    assert [n for batch in batches for n in np.diff(batch.offsets)] == list(range(40))
-    assert [id.as_py() for batch in batches for id in batch.ids] == [f"s{n}" for n in range(40)]
-    assert all(len(batch.codes) == batch.offsets[-1] for batch in batches)
+    assert len(batches) > 5
+    assert [n for batch in batches for n in batch.residues.lengths] == list(range(40))
+    assert b"".join(batch.titles.values for batch in batches) == b"".join(
+        b"s%d t" % n for n in range(40)
+    )
     assert sum(batch.gaps for batch in batches) == sum(range(40))
 
 
@@ -161,7 +162,7 @@ def test_names_of_columns_or_files_are_not_sequences(saved, monkeypatch):
 
 
 def test_a_sequence_past_the_limit_is_refused():
-    with pytest.raises(InputError, match="big has 10,000,001 residues"):
+    with pytest.raises(InputError, match="big has more residues than the limit of 10,000,000"):
         protein.Database({"big": "W" * 10_000_001})
 
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 import pyarrow as pa
 
-from pairmill.kernels.ragged import offsets_of
+from pairmill.kernels.ragged import Ragged, offsets_of
 from pairmill.pipeline.dataset import Dataset
 
 
@@ -25,6 +25,13 @@ def text_array(utf8: np.ndarray, offsets: np.ndarray) -> pa.Array:
     return pa.Array.from_buffers(pa.large_string(), len(offsets) - 1, buffers)
 
 
+def text_bytes(strings: pa.Array) -> Ragged:
+    """The reverse of `text_array`, without a copy of the text."""
+    _, offsets, utf8 = strings.buffers()
+    whole = Ragged(np.frombuffer(utf8 or b"", np.uint8), np.frombuffer(offsets, np.int64))
+    return whole.part(range(strings.offset, strings.offset + len(strings)))
+
+
 def string_array(strings: Iterable[str]) -> pa.Array:
     encoded = [string.encode() for string in strings]
     offsets = offsets_of(np.fromiter(map(len, encoded), np.int64))
@@ -39,10 +46,8 @@ class Strings:
 
     @classmethod
     def of(cls, strings: pa.Array) -> "Strings":
-        wide = strings.cast(pa.large_string())
-        _, offsets, utf8 = wide.buffers()
-        ends = np.frombuffer(offsets, np.int64)[wide.offset : wide.offset + len(wide) + 1]
-        return cls(Dataset(utf8=np.frombuffer(utf8 or b"", np.uint8), offsets=ends))
+        text = text_bytes(strings.cast(pa.large_string()))
+        return cls(Dataset(utf8=text.values, offsets=text.offsets))
 
     def take(self, indices: np.ndarray) -> pa.Array:
         return text_array(self.data["utf8"], self.data["offsets"]).take(number_array(indices))

@@ -1,4 +1,4 @@
-"""`pairmill search` and `pairmill align`."""
+"""`pairmill search`, `pairmill align` and `pairmill makedb`."""
 
 from typing import Any
 
@@ -144,4 +144,21 @@ def _compare(
         question.save(write.table_writer(question.table, output, header), output, options)
 
 
-COMMANDS = [search, align]
+@click.command()
+@click.argument("fasta", nargs=-1, required=True)
+@click.option("-o", "--output", metavar="DB", required=True, help="The file to write.")
+@click.option("-q", "--quiet", is_flag=True, help="Print only warnings and errors on stderr.")
+def makedb(fasta: tuple[str, ...], output: str, quiet: bool) -> None:
+    """Prepare proteins once, as a database that opens at once whatever its size.
+
+    Each FASTA is a file, compressed or not, or - for standard input. DB then serves wherever they
+    would, and gives the same rows.
+    """
+    from pairmill.workflows.protein.makedb import prepare
+
+    sequences, residues = prepare(fasta, output)
+    if not quiet:
+        click.echo(f"pairmill: {output}: {sequences:,} sequences, {residues:,} residues", err=True)
+
+
+COMMANDS = [search, align, makedb]

@@ -5,19 +5,18 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import cache, cached_property
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
 from pairmill.kernels.protein.model import FIELDS, Detail, Scoring, Step
 from pairmill.kernels.ragged import gather, offsets_of
-from pairmill.pipeline.dataset import Dataset
 from pairmill.pipeline.errors import InputError, check_choice
 from pairmill.pipeline.job import Result
 from pairmill.pipeline.planning import Tile, split_count
-from pairmill.workflows.files.arrow import Strings, number_array, string_array, text_array
+from pairmill.workflows.files.arrow import number_array, string_array, text_array
 from pairmill.workflows.protein.residues import ASCII_OF_CODE
+from pairmill.workflows.protein.sequences import Sequences
 from pairmill.workflows.protein.settings import Filters
 from pairmill.workflows.protein.statistics import Statistics
 
@@ -30,27 +29,6 @@ THREADED_HITS, THREADS = 2**13, 4  # from so many, the columns are worked out si
 CIGAR_LETTERS = "MID"
 
 
-@dataclass(frozen=True)
-class Side:
-    """The queries or the targets, as a worker needs them. Without `ids`, those are positions."""
-
-    data: Dataset
-    ids: Strings | None
-    titles: Strings
-
-    @classmethod
-    def of(cls, sequences: Any) -> "Side":
-        ids = None if pa.types.is_integer(sequences.ids.type) else Strings.of(sequences.ids)
-        return cls(sequences.data, ids, Strings.of(sequences.titles))
-
-    @property
-    def profile(self) -> np.ndarray | None:
-        return self.data["profile"] if "profile" in self.data.names else None
-
-    def ids_at(self, indices: np.ndarray) -> pa.Array:
-        return self.ids.take(indices) if self.ids else number_array(indices.astype(np.int64))
-
-
 @cache
 def _threads(process: int) -> ThreadPoolExecutor:
     return ThreadPoolExecutor(THREADS, "pairmill-columns")  # by process: forks lose threads
@@ -60,8 +38,8 @@ def _threads(process: int) -> ThreadPoolExecutor:
 class HitTable:
     """Makes a table of a job's result, wherever that is."""
 
-    queries: Side
-    targets: Side
+    queries: Sequences
+    targets: Sequences
     scoring: Scoring
     statistics: Statistics | None
     columns: tuple[str, ...]
@@ -100,15 +78,15 @@ class Found:
     """One result of a job, with `query` and `target` indices, and what gives it meaning."""
 
     result: Result
-    queries: Side
-    targets: Side
+    queries: Sequences
+    targets: Sequences
     scoring: Scoring
     statistics: Statistics | None
 
     def __getitem__(self, name: str) -> np.ndarray:
         return self.result[name]
 
-    def sequences(self, side: str) -> Side:
+    def sequences(self, side: str) -> Sequences:
         return self.queries if side == "query" else self.targets
 
     def lengths(self, side: str) -> np.ndarray:
@@ -148,7 +126,7 @@ class Column:
 
 
 def _ids(side: str) -> Column:
-    return Column(Detail.SCORE, lambda found: found.sequences(side).ids_at(found[side]))
+    return Column(Detail.SCORE, lambda found: found.sequences(side).labels.ids_at(found[side]))
 
 
 def _number(detail: Detail, value: Callable[[Found], np.ndarray]) -> Column:
@@ -244,7 +222,7 @@ COLUMNS = {
     "cigar": Column(Detail.PATH, _cigar),
     "qseq": _aligned("query"),
     "sseq": _aligned("target"),
-    "stitle": Column(Detail.SCORE, lambda f: f.targets.titles.take(f["target"])),
+    "stitle": Column(Detail.SCORE, lambda f: f.targets.labels.titles_at(f["target"])),
 }
 _ALL_COLUMNS = COLUMNS | {  # for the pairwise format alone
     "midline": Column(Detail.PATH, _midline),

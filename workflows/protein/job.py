@@ -28,6 +28,7 @@ from pairmill.kernels.ragged import Ragged, offsets_of
 from pairmill.pipeline.dataset import Dataset
 from pairmill.pipeline.job import Job, Rates, Result, Workspace
 from pairmill.pipeline.planning import Plan, Tile, grid, spanned, split_weighted
+from pairmill.workflows.protein.damage import check_sequences, take_sequences
 from pairmill.workflows.protein.statistics import Statistics
 
 LOCAL_RATES = Rates(gpu=6e12, cpu=1.5e11)
@@ -81,17 +82,20 @@ class ProteinJob(Job):
         return Queries(_residues(self.queries), self.queries["profile"] if has_profile else None)
 
     def _load_queries(self, rows: range, workspace: Workspace) -> Any:
-        load = back_end("protein", workspace.device).load_queries
-        return workspace.cached(
-            self.queries, ("queries", rows), lambda: load(self._queries().part(rows))
-        )
+        def load() -> Any:
+            check_sequences(self.queries, rows)
+            return back_end("protein", workspace.device).load_queries(self._queries().part(rows))
+
+        return workspace.cached(self.queries, ("queries", rows), load)
 
     def _load_targets(self, items: range, workspace: Workspace) -> Any:
-        load, targets = back_end("protein", workspace.device).load_targets, _residues(self.targets)
-        size = int(targets.offsets[items.stop] - targets.offsets[items.start])
-        return workspace.cached(
-            self.targets, ("targets", items), lambda: load(targets.part(items)), nbytes=2 * size
-        )
+        def load() -> Any:
+            check_sequences(self.targets, items)
+            return back_end("protein", workspace.device).load_targets(targets.part(items))
+
+        targets = _residues(self.targets)
+        size = int(targets.offsets[items.stop]) - int(targets.offsets[items.start])
+        return workspace.cached(self.targets, ("targets", items), load, nbytes=2 * size)
 
     def _grid(self, tile_cost: float, workspace: Workspace, most_rows: float) -> Plan:
         queries, targets = self.queries["offsets"], self.targets["offsets"]
@@ -264,7 +268,7 @@ class Search(ProteinJob):
         parts = [_as_result(_no_alignments(self.detail))]
         for run in runs:
             distinct, which = np.unique(target[run.start : run.stop], return_inverse=True)
-            targets = kernels.load_plain(_residues(self.targets).take(distinct))
+            targets = kernels.load_plain(take_sequences(self.targets, distinct))
             pairs = (query[run.start : run.stop] - tile.rows.start, which)
             found = kernels.align(queries, targets, pairs, self.scoring, self.detail, half)
             parts.append(_as_result(found))

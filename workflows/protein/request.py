@@ -16,7 +16,7 @@ from pairmill.workflows.allocation import filled
 from pairmill.workflows.files.names import STDIN, PathLike
 from pairmill.workflows.files.output import destination
 from pairmill.workflows.protein.database import as_sequences
-from pairmill.workflows.protein.hit_columns import HitTable, Side, detail_for
+from pairmill.workflows.protein.hit_columns import HitTable, detail_for
 from pairmill.workflows.protein.job import Pairs, Scores, Search
 from pairmill.workflows.protein.settings import SCORE_LIMIT, Filters, Scheme
 from pairmill.workflows.protein.statistics import Statistics, statistics_for
@@ -120,5 +120,4 @@ class Request:
     def _table(
         self, statistics: Statistics | None, columns: tuple[str, ...], filters: Filters
     ) -> HitTable:
-        sides = Side.of(self.queries), Side.of(self.targets)
-        return HitTable(*sides, self.scoring, statistics, columns, filters)
+        return HitTable(self.queries, self.targets, self.scoring, statistics, columns, filters)

@@ -10,6 +10,8 @@ from pairmill.pipeline.errors import InputError
 from pairmill.workflows.files.names import PathLike, name_of, stem_of
 from pairmill.workflows.files.reading import decode, read_chunks
 from pairmill.workflows.protein.read.fasta import read_fasta
+from pairmill.workflows.protein.read.foreign import refuse_foreign_database
+from pairmill.workflows.protein.read.prepared import MAGIC
 from pairmill.workflows.protein.read.pssm import is_pssm, read_pssm
 from pairmill.workflows.protein.read.strings import read_strings
 from pairmill.workflows.protein.residues import Records
@@ -17,13 +19,25 @@ from pairmill.workflows.protein.residues import Records
 
 def read_records(path: PathLike) -> Iterator[Records]:
     """A FASTA or PSSM file in one or more batches, in memory that does not grow with the file."""
-    name = name_of(path)
+    try:
+        yield from _read(path, name_of(path))
+    except InputError:
+        refuse_foreign_database(path)
+        raise
+
+
+def _read(path: PathLike, name: str) -> Iterator[Records]:
     if re.fullmatch(r"[A-Z]{4,}\*?", name) and not os.path.lexists(path):
         raise InputError(f"{name[:40]}: no such file; in Python, put a sequence in a list")
     chunks = read_chunks(path)
     head = next(chunks, b"")
+    if head.startswith(MAGIC):
+        raise InputError(
+            f"{name} is a prepared database, which is mapped and so cannot be compressed or piped; "
+            "give the plain file's name"
+        )
     if is_pssm(name, head):
         residues, profile = read_pssm(name, decode(b"".join([head, *chunks])))
-        yield replace(read_strings({stem_of(name): residues}, name), profile=profile)
+        yield replace(next(read_strings({stem_of(name): residues}, name)), profile=profile)
     else:
         yield from read_fasta(name, chain([head], chunks))

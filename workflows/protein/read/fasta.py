@@ -1,94 +1,120 @@
-"""Reading FASTA, a megabyte at a time, without a Python loop over lines or records."""
+"""Reading FASTA, in pieces on several cores, without a Python loop over lines or records."""
 
 import codecs
 from collections.abc import Iterable, Iterator
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from pairmill.kernels.ragged import offsets_of
+from pairmill.kernels.ragged import Ragged
 from pairmill.pipeline.errors import InputError
-from pairmill.workflows.files.arrow import string_array, text_array
+from pairmill.workflows.files.arrow import number_array, string_array, text_array, text_bytes
 from pairmill.workflows.files.reading import decode
-from pairmill.workflows.protein.residues import LONGEST_SEQUENCE, Encoder, Records
+from pairmill.workflows.files.threads import parsed_in_order
+from pairmill.workflows.protein.labels import Naming
+from pairmill.workflows.protein.residues import LONGEST_SEQUENCE, Records, encode
 
 HEADER, COMMENT, NEWLINE, SPACE = b">;\n "
 LONGEST_LINE = 4 * LONGEST_SEQUENCE  # bytes, which leaves room for gaps and blanks
+# Smaller pieces stay in a core's cache, but their threads wait more for the interpreter's lock.
+CHUNKS_IN_PIECE = 4
+
+
+class _Piece(NamedTuple):
+    """Whole records, which end with a line break."""
+
+    text: bytes
+    lines_before: int
+
+
+class _Foreign(NamedTuple):
+    """A piece's titles that are not UTF-8, and the place of the first."""
+
+    text: bytes
+    place: str
 
 
 def read_fasta(name: str, chunks: Iterable[bytes]) -> Iterator[Records]:
-    """The records that each chunk completes."""
-    encoder, lines_before = Encoder(name), 0
-    unfinished = string_array([])  # the last title so far, whose sequence may go on
-    warned = False
-    for text in _whole_lines(chunks):
-        if text[-1] != NEWLINE:
-            raise InputError(
-                f"{name}, line {lines_before + 1}: longer than {LONGEST_LINE:,} bytes; "
-                f"a sequence may have {LONGEST_SEQUENCE:,} residues"
-            )
-        if not text.isascii():  # web pages leave the first, and files joined by `cat` the second
-            text = text.replace("\N{NO-BREAK SPACE}".encode(), b" ").replace(codecs.BOM_UTF8, b"")
-        data = np.frombuffer(text, np.uint8)
-        ends = np.flatnonzero(data == NEWLINE) + 1
-        lengths = np.diff(ends, prepend=0)
-        starts = ends - lengths
-        is_header, is_comment = data[starts] == HEADER, data[starts] == COMMENT
-        openers = starts[is_header]
-        in_title = np.repeat(is_header, lengths)
-        in_title[openers] = False
-        sequence_text = bytearray(text)
-        bare = np.frombuffer(sequence_text, np.uint8)
-        bare[in_title] = SPACE
-        if is_comment.any():
-            bare[np.repeat(is_comment, lengths)] = SPACE
-
-        locate = partial(_locate, name, text, lines_before)
-        if not len(unfinished):
-            stray = np.flatnonzero(bare[: openers[0] if len(openers) else None] > SPACE)
-            if len(stray):
-                raise InputError(
-                    f"{locate(stray[0])}: not FASTA: no line before it starts with '>'"
-                )
-        encoder.add(sequence_text, openers, locate)
-        if len(openers):
-            titles = text_array(data[in_title], offsets_of(lengths[is_header] - 1))
-            if foreign := _not_utf8(titles):
-                line = lines_before + 1 + np.flatnonzero(is_header)[foreign[0]]
-                titles = _decoded(titles, foreign, None if warned else f"{name}, line {line}")
-                warned = True
-            titles = pa.concat_arrays([unfinished, pc.ascii_trim_whitespace(titles)])
-            finished, unfinished = titles[:-1], titles[-1:]
-            if len(finished):
-                yield encoder.take(ids_of(finished), finished)
-        lines_before += len(ends)
-        if encoder.last_length > LONGEST_SEQUENCE + 1:  # before a whole genome fills the memory
-            culprit, limit = ids_of(unfinished)[0], f"{LONGEST_SEQUENCE:,}"
-            raise InputError(f"{name}: {culprit} has more residues than the limit of {limit}")
-    if not len(unfinished):
+    """The file's records, in batches of a few chunks."""
+    count, warned = 0, False
+    for records, foreign in parsed_in_order(partial(_parse, name), _pieces(name, chunks)):
+        if foreign and not warned:
+            decode(*foreign)  # for its warning, which belongs on the caller's thread
+            warned = True
+        count += len(records.residues)
+        yield records
+    if not count:
         raise InputError(f"{name}: the file is empty: no line starts with '>'")
-    yield encoder.take(ids_of(unfinished), unfinished)
 
 
-def _locate(name: str, text: bytes, lines_before: int, at: int) -> str:
-    line, column = lines_before + text.count(NEWLINE, 0, at) + 1, at - text.rfind(NEWLINE, 0, at)
-    return f"{name}, line {line}, column {column}"
-
-
-def _whole_lines(chunks: Iterable[bytes]) -> Iterator[bytes]:
-    """Each piece ends a line, unless that line is past `LONGEST_LINE`."""
-    unfinished: list[bytes] = []
+def _pieces(name: str, chunks: Iterable[bytes]) -> Iterator[_Piece]:
+    held: list[bytes] = []
+    size, lines_before, next_trial = 0, 0, LONGEST_LINE
     for chunk in chunks:
-        cut = chunk.rfind(NEWLINE) + 1
-        if cut:
-            yield b"".join([*unfinished, chunk[:cut]])
-            unfinished = []
-        unfinished.append(chunk[cut:])
-        if sum(map(len, unfinished)) > LONGEST_LINE:
-            yield chunk
-    yield b"".join([*unfinished, b"\n"])
+        if len(held) + 1 >= CHUNKS_IN_PIECE and (cut := _last_header(chunk)):
+            text = b"".join([*held, chunk[:cut]])
+            yield _Piece(text, lines_before)
+            lines_before += int(np.count_nonzero(np.frombuffer(text, np.uint8) == NEWLINE))
+            held, size, next_trial, chunk = [], 0, LONGEST_LINE, chunk[cut:]
+        held.append(chunk)
+        size += len(chunk)
+        if size > next_trial:  # find the fault before a whole genome fills the memory
+            _parse(name, _Piece(b"".join([*held, b"\n"]), lines_before))
+            next_trial *= 2
+    yield _Piece(b"".join([*held, b"\n"]), lines_before)
+
+
+def _last_header(chunk: bytes) -> int:
+    """Where it starts, or else 0."""
+    return chunk.rfind(b"\n>") + 1 or chunk.rfind(b"\n" + codecs.BOM_UTF8 + b">") + 1
+
+
+def _parse(name: str, piece: _Piece) -> tuple[Records, _Foreign | None]:
+    """Every long step is NumPy's or Arrow's, and frees the interpreter's lock."""
+    data = np.frombuffer(piece.text, np.uint8)
+    if data.max() > 127:  # web pages leave the first, and files joined by `cat` the second
+        text = piece.text.replace("\N{NO-BREAK SPACE}".encode(), b" ").replace(codecs.BOM_UTF8, b"")
+        data = np.frombuffer(text, np.uint8)
+    ends = np.flatnonzero(data == NEWLINE)
+    starts = np.concatenate([[0], ends[:-1] + 1])
+
+    def place(line: int) -> str:
+        return f"{name}, line {piece.lines_before + line + 1}"
+
+    if (widths := ends - starts).max() > LONGEST_LINE:
+        raise InputError(
+            f"{place(int(widths.argmax()))}: longer than {LONGEST_LINE:,} bytes; "
+            f"a sequence may have {LONGEST_SEQUENCE:,} residues"
+        )
+    firsts = data[starts]
+    headers = np.flatnonzero(firsts == HEADER)
+    plain = np.flatnonzero((firsts != HEADER) & (firsts != COMMENT))
+    lines = text_bytes(_spans(data, starts[plain], ends[plain]))
+    offsets = lines.offsets[np.append(np.searchsorted(plain, headers), len(plain))]
+
+    def locate(at: int, skipped: int = offsets[0]) -> str:
+        line = np.searchsorted(lines.offsets, at + skipped, side="right") - 1
+        return f"{place(plain[line])}, column {at + skipped - lines.offsets[line] + 1}"
+
+    if (stray := lines.values[: offsets[0]] > SPACE).any():
+        cause = "not FASTA: no line before it starts with '>'"
+        raise InputError(f"{locate(int(stray.argmax()), 0)}: {cause}")
+    titles, foreign = _spans(data, starts[headers] + 1, ends[headers]), None
+    if others := _not_utf8(titles):
+        titles, raw = _decoded(titles, others)
+        foreign = _Foreign(raw, place(headers[others[0]]))
+    letters = Ragged(lines.values[offsets[0] :], offsets - offsets[0])
+    titles = pc.ascii_trim_whitespace(titles)
+    return encode(name, letters, titles, Naming.FIRST_WORD, locate), foreign
+
+
+def _spans(data: np.ndarray, starts: np.ndarray, ends: np.ndarray) -> pa.Array:
+    """A copy of each `data[start:end]`. They are in order, and do not overlap."""
+    bounds = np.append(np.column_stack([starts, ends]), len(data))
+    return text_array(data, bounds).take(number_array(np.arange(0, 2 * len(starts), 2)))
 
 
 def _not_utf8(titles: pa.Array) -> list[int]:
@@ -103,16 +129,10 @@ def _not_utf8(titles: pa.Array) -> list[int]:
         ]
 
 
-def _decoded(titles: pa.Array, foreign: list[int], place: str | None) -> pa.Array:
+def _decoded(titles: pa.Array, foreign: list[int]) -> tuple[pa.Array, bytes]:
+    """All the titles, and the bytes of those that had to be decoded."""
     raw = titles.view(pa.large_binary()).to_pylist()
-    lines = decode(b"".join(raw[at] for at in foreign), place).split("\n")
-    decoded = dict(zip(foreign, lines, strict=False))
-    return string_array(
-        decoded[at] if at in decoded else title.decode() for at, title in enumerate(raw)
-    )
-
-
-def ids_of(titles: pa.Array) -> pa.Array:
-    """Each title's first word."""
-    words = pc.ascii_split_whitespace(titles, max_splits=1)
-    return words.values.take(words.offsets[:-1])
+    text = b"\n".join(raw[at] for at in foreign)
+    decoded = dict(zip(foreign, decode(text).split("\n"), strict=True))
+    strings = (decoded[at] if at in decoded else title.decode() for at, title in enumerate(raw))
+    return string_array(strings), text

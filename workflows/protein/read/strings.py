@@ -1,23 +1,24 @@
 """Reading sequences from a list or a dict of strings."""
 
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from itertools import islice
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
-from pairmill.kernels.ragged import offsets_of
+from pairmill.kernels.ragged import Ragged, offsets_of
 from pairmill.pipeline.errors import InputError
 from pairmill.workflows.files.arrow import number_array, string_array
-from pairmill.workflows.protein.residues import OPENER, Encoder, Records
+from pairmill.workflows.protein.labels import Naming
+from pairmill.workflows.protein.residues import Records, encode
 
 STRINGS_AT_ONCE = 10_000
 
 
-def read_strings(source: Any, name: str) -> Records:
-    """The ids are a dict's keys, or a list's positions. Messages call the source `name`."""
+def read_strings(source: Any, name: str) -> Iterator[Records]:
+    """One or more batches. The ids are a dict's keys, or a list's positions."""
     if isinstance(source, bytes) or not isinstance(source, Iterable):
         kind = type(source).__name__
         raise InputError(f"{name} must be a file, a list or a dict, not {kind}")
@@ -27,20 +28,26 @@ def read_strings(source: Any, name: str) -> Records:
         raise InputError(f"{name}[0] names a file; pass one file by itself, not in a list")
     keys = [str(key) for key in source] if isinstance(source, Mapping) else None
     strings, count = iter(source.values() if isinstance(source, Mapping) else source), 0
-    encoder = Encoder(name)
-    while batch := list(islice(strings, STRINGS_AT_ONCE)):
-        labels = keys[count : count + len(batch)] if keys else range(count, count + len(batch))
-        texts = [OPENER + _as_bytes(name, *item) for item in zip(labels, batch, strict=True)]
-        offsets = offsets_of(np.fromiter(map(len, texts), np.int64))
+    while (batch := list(islice(strings, STRINGS_AT_ONCE))) or not count:
+        stop = count + len(batch)
+        yield _encoded(name, batch, range(count, stop) if keys is None else keys[count:stop])
+        if not (count := stop):
+            return
 
-        def locate(at: int, offsets: np.ndarray = offsets, labels: Any = labels) -> str:
-            index = int(np.searchsorted(offsets, at, side="right")) - 1
-            return f"{name}[{labels[index]!r}], character {at - offsets[index]}"
 
-        encoder.add(b"".join(texts), offsets[:-1], locate)
-        count += len(batch)
-    ids = number_array(np.arange(count)) if keys is None else string_array(keys)
-    return encoder.take(ids, ids.cast(pa.large_string()))
+def _encoded(name: str, strings: list[Any], labels: range | list[str]) -> Records:
+    texts = [_as_bytes(name, *item) for item in zip(labels, strings, strict=True)]
+    offsets = offsets_of(np.fromiter(map(len, texts), np.int64))
+    text = Ragged(np.frombuffer(b"".join(texts), np.uint8), offsets)
+
+    def locate(at: int) -> str:
+        index = int(np.searchsorted(offsets, at, side="right")) - 1
+        return f"{name}[{labels[index]!r}], character {at - offsets[index] + 1}"
+
+    if isinstance(labels, list):
+        return encode(name, text, string_array(labels), Naming.WHOLE_TITLE, locate)
+    titles = number_array(np.arange(labels.start, labels.stop)).cast(pa.large_string())
+    return encode(name, text, titles, Naming.POSITION, locate)
 
 
 def _as_bytes(name: str, label: object, sequence: Any) -> bytes:

@@ -1,0 +1,52 @@
+"""The titles of sequences, and the ids that follow from them."""
+
+from dataclasses import dataclass
+from enum import StrEnum
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from pairmill.pipeline.dataset import Dataset
+from pairmill.workflows.files.arrow import number_array, text_array
+from pairmill.workflows.protein.damage import damaged
+
+
+class Naming(StrEnum):
+    """What a sequence's id is. Prepared databases store these words."""
+
+    FIRST_WORD = "first word"
+    WHOLE_TITLE = "whole title"
+    POSITION = "position"
+
+    def ids(self, titles: pa.Array) -> pa.Array:
+        """As text."""
+        if self != Naming.FIRST_WORD:
+            return titles
+        words = pc.ascii_split_whitespace(titles, max_splits=1)
+        return words.values.take(words.offsets[:-1])
+
+
+@dataclass(frozen=True)
+class Labels:
+    """`data` holds `titles` in UTF-8, and `title_offsets`. Only those taken are read."""
+
+    data: Dataset
+    naming: Naming
+
+    def titles_at(self, indices: np.ndarray) -> pa.Array:
+        utf8, offsets = self.data["titles"], self.data["title_offsets"]
+        starts, ends = offsets[indices], offsets[indices + 1]
+        if np.any((starts < 0) | (ends < starts) | (ends > len(utf8))):
+            raise damaged(self.data, "a title lies outside the titles")
+        titles = text_array(utf8, offsets).take(number_array(indices))
+        try:
+            titles.validate(full=True)
+        except pa.ArrowInvalid:
+            raise damaged(self.data, "a title is not UTF-8") from None
+        return titles
+
+    def ids_at(self, indices: np.ndarray) -> pa.Array:
+        if self.naming == Naming.POSITION:
+            return number_array(indices.astype(np.int64))
+        return self.naming.ids(self.titles_at(indices))

@@ -1,0 +1,146 @@
+"""Writing a prepared database, from files in a stream or from sequences in memory."""
+
+import os
+import shutil
+import tempfile
+from collections.abc import Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import IO, Any
+
+import numpy as np
+import xxhash
+
+from pairmill.pipeline.dataset import Dataset, digest_text
+from pairmill.pipeline.errors import InputError, first_few
+from pairmill.workflows.files.names import COMPRESSED, STDIN, STDOUT, PathLike, name_of
+from pairmill.workflows.files.output import check_outputs, open_output
+from pairmill.workflows.protein.gathering import Census
+from pairmill.workflows.protein.labels import Labels, Naming
+from pairmill.workflows.protein.read import read_records
+from pairmill.workflows.protein.read.prepared import ALIGNMENT, is_prepared, packed_header
+from pairmill.workflows.protein.residues import Records
+from pairmill.workflows.protein.sequences import Sequences
+
+COPY_BYTES = 2**22
+
+
+def prepare(sources: Sequence[PathLike], path: PathLike) -> tuple[int, int]:
+    """Join FASTA files, in memory that does not grow. Gives the sequences' and residues' counts."""
+    _check_target(path, sources)
+    _check_sources(sources)
+    with _drafting(path) as draft, ThreadPoolExecutor(1, "pairmill-write") as writer:
+        census, written = Census(draft.scratch()), list[Future[None]]()
+
+        def write(batch: Records) -> None:
+            draft.append(census.add(batch))
+
+        for source in sources:
+            for batch in read_records(source):
+                if batch.profile is not None:
+                    raise InputError(f"{name_of(source)} is a PSSM; makedb takes FASTA files")
+                written.append(writer.submit(write, batch))
+                if len(written) > 2:
+                    written.pop(0).result()
+        for pending in written:
+            pending.result()
+        titles = Dataset(**{name: draft.so_far(name) for name in ("titles", "title_offsets")})
+        name = first_few([name_of(source) for source in sources])
+        census.warn_of_oddities(name, Labels(titles, Naming.FIRST_WORD))
+        draft.finish(Naming.FIRST_WORD, census.longest, census.looks_like_dna)
+    return census.count, census.residue_count
+
+
+def save(sequences: Sequences, path: PathLike) -> None:
+    _check_target(path, [file.path for file in sequences.data.mapped])
+    if sequences.path:  # as it is, so that no damage gets a new digest
+        sequences.data.mapped[0].check_unchanged()
+        with sequences.path.open("rb") as source, open_output(path) as file:
+            return shutil.copyfileobj(source, file, COPY_BYTES)
+    with _drafting(path) as draft:
+        for data in (sequences.data, sequences.labels.data):
+            draft.append({name: data[name] for name in data.names})
+        figures = sequences.longest, sequences.looks_like_dna, sequences.profile_peak
+        return draft.finish(sequences.labels.naming, *figures)
+
+
+def _check_target(path: PathLike, sources: Sequence[PathLike]) -> None:
+    check_outputs([path], sources)
+    target = Path(path)
+    is_stream = os.fspath(path) == STDOUT or (target.exists() and not target.is_file())
+    if is_stream or target.suffix.lower() in COMPRESSED:
+        raise InputError(f"cannot write {path}: a prepared database is a plain file, to be mapped")
+
+
+def _check_sources(sources: Sequence[PathLike]) -> None:
+    """Before the hour that those ahead of a mistyped name may take."""
+    if sum(os.fspath(source) == STDIN for source in sources) > 1:
+        raise InputError("standard input can be read only once")
+    for source in sources:
+        if is_prepared(source):
+            raise InputError(f"{source} is a prepared database already; makedb takes FASTA files")
+        if os.fspath(source) != STDIN and not os.access(source, os.R_OK):
+            next(read_records(source))  # which names the cause
+
+
+@dataclass
+class _Array:
+    """One that grows at the end of a file."""
+
+    file: IO[bytes]
+    dtype: np.dtype
+    shape: list[int]
+    digest: Any = field(default_factory=xxhash.xxh3_128)
+
+
+class _Draft:
+    """The codes go straight to their place. The other arrays wait in nameless files beside it."""
+
+    def __init__(self, file: IO[bytes], folder: Path, stack: ExitStack) -> None:
+        self._file, self._folder, self._stack = file, folder, stack
+        self._arrays: dict[str, _Array] = {}
+        file.seek(ALIGNMENT)
+
+    def scratch(self) -> IO[bytes]:
+        return self._stack.enter_context(tempfile.TemporaryFile(dir=self._folder))
+
+    def append(self, parts: dict[str, np.ndarray]) -> None:
+        for name, part in parts.items():
+            if name not in self._arrays:
+                file = self._file if name == "codes" else self.scratch()
+                self._arrays[name] = _Array(file, part.dtype, [0, *part.shape[1:]])
+            array, content = self._arrays[name], part.reshape(-1).view(np.uint8).data
+            array.file.write(content)
+            array.digest.update(content)
+            array.shape[0] += len(part)
+
+    def so_far(self, name: str) -> np.ndarray:
+        array = self._arrays[name]
+        array.file.flush()
+        return np.memmap(array.file, array.dtype, "r") if array.shape[0] else np.empty(0, np.uint8)
+
+    def finish(self, naming: Naming, longest: int, dna: bool, profile_peak: int = 0) -> None:
+        entries = {}
+        for name, array in sorted(self._arrays.items()):
+            offset = ALIGNMENT if array.file is self._file else self._move_in(array.file)
+            entries[name] = {"dtype": array.dtype.name, "shape": array.shape, "offset": offset}
+            entries[name]["digest"] = digest_text(array.dtype, array.shape, array.digest)
+        header = {"bytes": self._file.tell(), "ids": naming, "longest": longest, "dna": dna}
+        self._file.seek(0)
+        self._file.write(packed_header(header | {"profile_peak": profile_peak, "arrays": entries}))
+
+    def _move_in(self, waiting: IO[bytes]) -> int:
+        self._file.write(bytes(-self._file.tell() % ALIGNMENT))
+        offset = self._file.tell()
+        with waiting:
+            waiting.seek(0)
+            shutil.copyfileobj(waiting, self._file, COPY_BYTES)
+        return offset
+
+
+@contextmanager
+def _drafting(path: PathLike) -> Iterator[_Draft]:
+    with open_output(path) as file, ExitStack() as stack:
+        yield _Draft(file, Path(path).resolve().parent, stack)

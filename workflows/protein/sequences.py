@@ -1,0 +1,76 @@
+"""The inside of a `Database`."""
+
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from pairmill.kernels.ragged import Ragged
+from pairmill.pipeline.dataset import Dataset
+from pairmill.pipeline.errors import InputError
+from pairmill.workflows.files.arrow import text_bytes
+from pairmill.workflows.protein.damage import check_sequences
+from pairmill.workflows.protein.labels import Labels, Naming
+from pairmill.workflows.protein.profiles import profile_table
+
+
+@dataclass(frozen=True, eq=False)
+class Sequences:
+    """Arrays, and every figure that would take a pass over them. It travels to workers as it is.
+
+    `data` holds `codes`, `offsets` and `lengths`, and perhaps a `profile`.
+    """
+
+    name: str
+    data: Dataset
+    labels: Labels
+    longest: int
+    looks_like_dna: bool
+    profile_peak: int = 0
+
+    def __len__(self) -> int:
+        return len(self.data["lengths"])
+
+    @property
+    def residues(self) -> Ragged:
+        return Ragged(self.data["codes"], self.data["offsets"])
+
+    @property
+    def residue_count(self) -> int:
+        return len(self.data["codes"])
+
+    @property
+    def profile(self) -> np.ndarray | None:
+        return self.data["profile"] if "profile" in self.data.names else None
+
+    @property
+    def path(self) -> Path | None:
+        """The prepared database that holds all of this, if one does."""
+        return self.data.paths[0] if self.data.digests else None
+
+    def with_profiles(self, profiles: Any) -> "Sequences":
+        if self.profile is not None:
+            raise InputError(f"{self.name} is a profile already; drop `profiles`")
+        check_sequences(self.data, range(len(self)))
+        table = profile_table(profiles, self.data["lengths"])
+        data = Dataset(**{name: self.data[name] for name in self.data.names}, profile=table)
+        return replace(self, data=data, profile_peak=int(table.max(initial=0)))
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state if "labels" in state else _from_first_release(state))
+
+
+def _from_first_release(state: dict[str, Any]) -> dict[str, Any]:
+    """Its `data` lacks any arrays that had been staged, but the other fields have them all."""
+    ids, titles, residues = state["ids"], text_bytes(state["titles"]), state["residues"]
+    naming = Naming.WHOLE_TITLE if ids.equals(state["titles"]) else Naming.FIRST_WORD
+    labels = Labels(
+        Dataset(titles=titles.values, title_offsets=titles.offsets),
+        Naming.POSITION if pa.types.is_integer(ids.type) else naming,
+    )
+    arrays = {"codes": residues.values, "offsets": residues.offsets, "lengths": state["lengths"]}
+    arrays |= {} if state["profile"] is None else {"profile": state["profile"]}
+    kept = ("name", "longest", "looks_like_dna", "profile_peak")
+    return {name: state[name] for name in kept} | {"data": Dataset(**arrays), "labels": labels}
