@@ -17,7 +17,7 @@ from pairmill.pipeline.execute.attempts import Attempts, join_rows
 from pairmill.pipeline.execute.bookkeeper import Bookkeeper, report_retries
 from pairmill.pipeline.execute.devices import workspace_here
 from pairmill.pipeline.execute.executors import Executor, open_executor
-from pairmill.pipeline.execute.output import Draft, Join, part_name
+from pairmill.pipeline.execute.output import PART_SIZES, Draft, Join, no_note, part_name
 from pairmill.pipeline.execute.tasks import Groups
 from pairmill.pipeline.execute.window import Window
 from pairmill.pipeline.job import Job, Rates, Result, Workspace, Writer
@@ -46,25 +46,43 @@ def run(job: Job, options: RunOptions, *, merged: bool = True) -> Results:
         yield from start.results(merged)
 
 
-def write(job: Job, options: RunOptions, writer: Writer, target: Path | IO[bytes]) -> None:
+def write(
+    job: Job,
+    options: RunOptions,
+    writer: Writer,
+    target: Path | IO[bytes],
+    note: Deliver = no_note,
+) -> list[Result]:
     """Write the job's results to a stream, or to a file that appears whole or not at all.
 
-    Workers write the file themselves, if they can reach its folder.
+    Workers write the file themselves, if they can reach its folder. `note` runs wherever a result
+    is written, and gives the little that the caller would learn from it. The notes are returned.
     """
     with _start(job, options) as start, ExitStack() as stack:
         if isinstance(target, Path) and start.can_deliver:
             folder = stack.enter_context(claimed_folder(target.resolve().parent, ".pairmill-"))
             if start.executor.reaches(folder):
-                return commit(_drafted(start, Draft(writer, folder, str(target))), target.resolve())
+                draft = Draft(writer, folder, str(target), note)
+                notes = _drafted(start, draft)
+                commit(draft.path, target.resolve())
+                return notes
         file = stack.enter_context(opened(target))
         in_place = writer.in_place and isinstance(target, Path)
         results = stack.enter_context(closing(start.results(merged=not in_place)))
-        if not in_place:
-            return writer.join((part for pair in results for part in writer.render(*pair)), file)
-        file.write(writer.head())
-        for tile, result in results:
-            writer.place(tile, result, file.fileno())
-        return None
+        notes = []
+
+        def noted() -> Results:
+            for pair in results:
+                notes.append(note(*pair))
+                yield pair
+
+        if in_place:
+            file.write(writer.head())
+            for tile, result in noted():
+                writer.place(tile, result, file.fileno())
+        else:
+            writer.join((part for pair in noted() for part in writer.render(*pair)), file)
+        return notes
 
 
 def concatenate(results: Iterable[tuple[Tile, Result]]) -> Result:
@@ -162,14 +180,16 @@ def _open_run_dir(job: Job, options: RunOptions) -> AbstractContextManager["RunD
     return open_run_dir(job, Path(chosen or shared or "").expanduser(), in_subfolder=chosen is None)
 
 
-def _drafted(start: _Start, draft: Draft) -> Path:
+def _drafted(start: _Start, draft: Draft) -> list[Result]:
+    """Have the workers make the draft. Gives their notes."""
     if draft.writer.in_place:
         draft.path.write_bytes(draft.writer.head())
-        deque(start.results(False, draft.place), 0)
-        return draft.path
-    parts, size = [], 0
+        return [note for _, note in start.results(False, draft.place)]
+    parts, size, notes = [], 0, []
     for tile, described in start.results(True, draft.save_parts):
-        parts += [part_name(tile, number) for number in range(len(described["sizes"]))]
-        size += int(described["sizes"].sum())
+        sizes = described.pop(PART_SIZES)
+        parts += [part_name(tile, number) for number in range(len(sizes))]
+        size += int(sizes.sum())
+        notes.append(described)
     deque(_Start(Join(draft, parts, size), start.executor, None, start.quiet).results(False), 0)
-    return draft.path
+    return notes

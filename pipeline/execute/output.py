@@ -9,10 +9,16 @@ from typing import IO
 import numpy as np
 
 from pairmill.pipeline.errors import writing
+from pairmill.pipeline.execute.assignment import Deliver
 from pairmill.pipeline.job import Job, Rates, Result, Workspace, Writer
 from pairmill.pipeline.planning import Plan, Tile, grid
 
 JOINING = Rates(gpu=1e8, cpu=1e8)
+PART_SIZES = "part sizes"  # beside a note's own names
+
+
+def no_note(tile: Tile, result: Result) -> Result:
+    return {}
 
 
 @dataclass(frozen=True)
@@ -22,6 +28,7 @@ class Draft:
     writer: Writer
     folder: Path
     name: str
+    note: Deliver
 
     @property
     def path(self) -> Path:
@@ -30,14 +37,14 @@ class Draft:
     def place(self, tile: Tile, result: Result) -> Result:
         with writing(self.name), self.path.open("r+b") as file:
             self.writer.place(tile, result, file.fileno())
-        return {}
+        return self.note(tile, result)
 
     def save_parts(self, tile: Tile, result: Result) -> Result:
         sizes = []
         for number, part in enumerate(self.writer.render(tile, result)):
             with writing(self.name), _overwriting(self.folder / part_name(tile, number)) as file:
                 sizes.append(file.write(part))
-        return {"sizes": np.array(sizes, np.int64)}
+        return self.note(tile, result) | {PART_SIZES: np.array(sizes, np.int64)}
 
 
 def part_name(tile: Tile, number: int) -> str:
