@@ -50,7 +50,8 @@ class Request:
         self.targets = self.queries if targets is None else as_sequences(targets, "targets")
         self._db_size = int(scheme.db_size or max(self.targets.residue_count, 1))
 
-        if self.queries.profile is not None and (scheme.matrix, scheme.match) != (None, None):
+        has_scores = scheme.matrix is not None or scheme.match is not None
+        if self.queries.profile is not None and has_scores:
             raise InputError(
                 "a profile holds its own scores; drop the matrix, or match and mismatch"
             )

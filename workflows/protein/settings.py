@@ -1,17 +1,24 @@
 """A caller's choice of scoring and of hits, checked before any sequence is read."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
+from typing import Any
 
 import numpy as np
 
 from pairmill.kernels.protein.filter_rule import why_unfilterable
-from pairmill.kernels.protein.model import Mode, Scoring
-from pairmill.pipeline.errors import InputError, check_choice, check_number
+from pairmill.kernels.protein.model import LETTERS, TABLE_WIDTH, Mode, Scoring
+from pairmill.pipeline.errors import InputError, check_choice, check_number, warn
 from pairmill.workflows.files.names import PathLike
 from pairmill.workflows.protein.substitution import LARGEST_SCORE, constant_matrix, load_matrix
 
 MODES = {"local": Mode.LOCAL, "global": Mode.GLOBAL, "semi-global": Mode.SEMI_GLOBAL}
 SCORE_LIMIT = 2**30
+
+
+def _check_switches(settings: Any) -> None:
+    for name in (field.name for field in fields(settings) if field.type is bool):
+        if not isinstance(value := getattr(settings, name), bool | np.bool_):
+            raise InputError(f"{name} must be True or False, not {value!r}")
 
 
 @dataclass(frozen=True)
@@ -24,18 +31,22 @@ class Filters:
     min_identity: float | None = None
     min_coverage: float | None = None
     fast: bool = False
+    min_target_coverage: float | None = None
+    fill_top: bool = False
+    max_hsps: int = 1
+    no_self: bool = False
 
     def __post_init__(self) -> None:
+        _check_switches(self)
         check_number("top", self.top, 0)
-        if not isinstance(self.fast, bool | np.bool_):
-            raise InputError(f"fast must be True or False, not {self.fast!r}")
+        check_number("max hsps", self.max_hsps, 0)
         if self.evalue is not None:
             check_number("evalue", self.evalue, 1e-300, whole=False)
         if self.min_score is not None:
             check_number("min score", self.min_score, -SCORE_LIMIT, SCORE_LIMIT)
-        for name, percent in (("identity", self.min_identity), ("coverage", self.min_coverage)):
-            if percent is not None:
-                check_number(f"min {name}, in per cent,", percent, 0, 100, whole=False)
+        for name in ("min_identity", "min_coverage", "min_target_coverage"):
+            if (percent := getattr(self, name)) is not None:
+                _check_per_cent(name.replace("_", " "), percent)
 
     def check_for(self, scheme: "Scheme") -> None:
         if self.fast and (cause := why_unfilterable(scheme.scoring())):
@@ -43,22 +54,37 @@ class Filters:
 
     @property
     def need_alignments(self) -> bool:
-        return bool(self.min_identity or self.min_coverage)
+        return bool(self.min_identity or self.min_coverage or self.min_target_coverage)
+
+
+def _check_per_cent(name: str, value: float) -> None:
+    check_number(f"{name}, in per cent,", value, 0, 100, whole=False)
+    if 0 < value <= 1:
+        warn(f"{name} is in per cent, so {value:g} keeps nearly all; did you mean {100 * value:g}?")
 
 
 @dataclass(frozen=True)
 class Scheme:
-    """The arguments that say how to score."""
+    """The arguments that say how to score. `matrix` may be a table from `as_table`."""
 
     mode: str
-    matrix: PathLike | None
+    matrix: PathLike | np.ndarray | None
     match: int | None
     mismatch: int | None
     gap_open: int
     gap_extend: int
     db_size: int | None = None
+    adjust: bool = False
+    mask: bool = False
+    mask_lowercase: bool = False
+    translate: bool = False
+    genetic_code: int = 1
 
     def __post_init__(self) -> None:
+        _check_switches(self)
+        check_number("genetic code", self.genetic_code, 1)
+        if self.genetic_code != 1 and not self.translate:
+            raise InputError("a genetic code is for DNA queries; add --translate (translate=True)")
         check_choice("mode", self.mode, MODES)
         check_number("the gap open cost", self.gap_open, 0, LARGEST_SCORE)
         check_number("the gap extend cost", self.gap_extend, 0, LARGEST_SCORE)
@@ -70,8 +96,14 @@ class Scheme:
         return Scoring(matrix, int(self.gap_open), int(self.gap_extend), MODES[self.mode])
 
 
-def _matrix(matrix: PathLike | None, match: int | None, mismatch: int | None) -> np.ndarray:
+def _matrix(
+    matrix: PathLike | np.ndarray | None, match: int | None, mismatch: int | None
+) -> np.ndarray:
     if match is None and mismatch is None:
+        if isinstance(matrix, np.ndarray):
+            if matrix.shape != (len(LETTERS), TABLE_WIDTH):
+                raise InputError("matrix must be a name or a file, not an array")
+            return matrix
         return load_matrix("BLOSUM62" if matrix is None else matrix)
     if matrix is not None:
         raise InputError("give a matrix, or match and mismatch, not both")
