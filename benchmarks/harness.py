@@ -9,7 +9,11 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from importlib import import_module
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
+
+import psutil
+
+PAIRMILL = (sys.executable, "-m", "pairmill")
 
 STAND_INS: set[str] = set()
 """The real files that this process did without."""
@@ -52,6 +56,25 @@ def _drain_card() -> None:
     cupy = sys.modules.get("cupy")
     if cupy is not None and cupy.cuda.is_available():
         cupy.cuda.Device().synchronize()
+
+
+class Ran(NamedTuple):
+    """The peaks of a process's resident memory: in all, and without mapped files."""
+
+    seconds: float
+    resident_bytes: int
+    private_bytes: int
+
+
+def timed_command(command: list[Any]) -> Ran:
+    start, resident, private = time.perf_counter(), 0, 0
+    process = psutil.Popen(command)
+    while process.poll() is None:  # `getrusage` would count this process's own peak in
+        memory = process.memory_info()
+        resident, private = max(resident, memory.rss), max(private, memory.rss - memory.shared)
+        time.sleep(0.005)
+    assert process.returncode == 0, command
+    return Ran(time.perf_counter() - start, resident, private)
 
 
 def peak_bytes(call: Callable[[], object], device: str) -> int:

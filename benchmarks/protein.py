@@ -3,9 +3,7 @@
 import dataclasses
 import functools
 import os
-import sys
 import tempfile
-import time
 import warnings
 from collections.abc import Iterator
 from pathlib import Path
@@ -13,20 +11,22 @@ from unittest.mock import patch
 
 import numpy as np
 import parasail
-import psutil
 
-from benchmarks.harness import Measurement, main, median_seconds
+from benchmarks.harness import PAIRMILL, Measurement, main, median_seconds, timed_command
 from benchmarks.protein_inputs import cells, four_proteomes, proteins, random_set, write_fasta
 from benchmarks.protein_peers import cudasw_tcups, pyopal_gcups
 from pairmill import InputWarning, protein
+from pairmill.workflows.protein.job import Search
 
 SCORES_ONLY = "qseqid,sseqid,score"
 BLOSUM62 = np.array(parasail.blosum62.matrix)
 
 
-def oracle(query: str, target: str, matrix=parasail.blosum62, gaps=(11, 1)) -> int:
+def oracle(
+    query: str, target: str, matrix=parasail.blosum62, gaps=(11, 1), align=parasail.sw_striped_32
+) -> int:
     query, target = query.replace("U", "C"), target.replace("U", "C")
-    return parasail.sw_striped_32(query, target, sum(gaps), gaps[1], matrix).score
+    return align(query, target, sum(gaps), gaps[1], matrix).score
 
 
 def check_hits(hits, queries: list[str], targets: list[str], **scoring) -> None:
@@ -87,6 +87,29 @@ def searches() -> Iterator[Measurement]:
     yield time_search("P2, giants", description, ecoli, giants, matrix="pam250", gaps=(14, 2))
 
 
+def other_searches() -> Iterator[Measurement]:
+    ecoli, once = proteins("ecoli"), four_proteomes()
+    sides = protein.Database(ecoli), database_of(tuple(once))
+    options = {"columns": SCORES_ONLY, "device": "gpu", "quiet": True}
+    for mode, align in (("global", parasail.nw_scan_32), ("semi-global", parasail.sg_scan_32)):
+        search = functools.partial(protein.search, *sides, mode=mode, **options)
+        for query, target, score in search().sample(20, random_state=0).to_numpy():
+            assert score == oracle(ecoli[query], once[target], align=align)
+        seconds = median_seconds(search, 1, warm_up=False)
+        rate = cells(ecoli, once) / seconds / 1e12
+        yield Measurement(f"P2, {mode}", "4,401 × 18,937 proteins", "gpu", seconds, rate, "TCUPS")
+
+    search, found, seconds = functools.partial(protein.search, sides[1], **options), [], []
+    protein.search(once[:3000], **options)  # compiles
+    for is_symmetric in (True, False):
+        with patch.object(Search, "_is_symmetric", is_symmetric):
+            seconds.append(median_seconds(lambda: found.append(search()), 1, warm_up=False))
+    assert found[0].equals(found[1])
+    ours, both_ways = (cells(once, once) / each / 1e12 for each in seconds)
+    figures = seconds[0], ours, "TCUPS", "each pair both ways", both_ways
+    yield Measurement("Against itself", "18,937 proteins, counting every cell", "gpu", *figures)
+
+
 def older_arithmetic() -> Iterator[Measurement]:
     queries, targets = proteins("queries20"), four_proteomes() * 4
     for arithmetic, cards in (("half_max", "sm_80 to 89"), ("saturating", "sm_75")):
@@ -111,7 +134,8 @@ def pairs() -> Iterator[Measurement]:
         ("constant", plain, {"match": 1, "mismatch": -1, "gap_open": 2, "gap_extend": 3}, constant),
         ("BLOSUM62", plain, {}, {}),
         ("profiles", protein.Database(queries, profiles=profiles), {}, {}),
-        ("traceback", plain, {"columns": "std,score,cigar"}, {}),
+        ("traceback", plain, {"columns": "std,score"}, {}),
+        ("traceback and CIGAR", plain, {"columns": "std,score,cigar"}, {}),
     ):
         options = {"columns": "score", "output": "arrow", "device": "gpu"} | options
         align = functools.partial(protein.align, side, database, **options)
@@ -120,7 +144,7 @@ def pairs() -> Iterator[Measurement]:
         ]
         assert align()["score"].to_pylist()[::499] == expected
         seconds = median_seconds(align, 15, warm_up=False)
-        figure = (0.05 / seconds, "M pairs/s") if name == "traceback" else (5e-3 / seconds, "TCUPS")
+        figure = (0.05 / seconds, "M pairs/s") if "trace" in name else (5e-3 / seconds, "TCUPS")
         yield Measurement(f"P4, {name}", "50,000 pairs of 100 × 1,000", "gpu", seconds, *figure)
 
 
@@ -128,16 +152,9 @@ def run_command(queries: list[str], targets: list[str], *options: str) -> tuple[
     """The seconds, the hits and the peak memory of `pairmill search`."""
     with tempfile.TemporaryDirectory() as folder:
         files = [write_fasta(Path(folder, name), s) for name, s in (("q", queries), ("t", targets))]
-        output, peak = Path(folder, "hits"), 0
-        start = time.perf_counter()
-        search = [sys.executable, "-m", "pairmill", "search", *files, "-q", "-o", output]
-        process = psutil.Popen([*search, *options])
-        while process.poll() is None:  # `getrusage` would count this process's own peak in
-            peak = max(peak, process.memory_info().rss)
-            time.sleep(0.02)
-        seconds = time.perf_counter() - start
-        assert process.returncode == 0
-        return seconds, output.read_bytes().count(b"\n"), f"{peak / 1e6:,.0f} MB"
+        output = Path(folder, "hits")
+        ran = timed_command([*PAIRMILL, "search", *files, "-q", "-o", output, *options])
+        return ran.seconds, output.read_bytes().count(b"\n"), f"{ran.resident_bytes / 1e6:,.0f} MB"
 
 
 def from_files(device: str) -> Iterator[Measurement]:
@@ -167,6 +184,7 @@ def measure(device: str) -> Iterator[Measurement]:
     warnings.simplefilter("ignore", InputWarning)
     if device == "gpu":
         yield from searches()
+        yield from other_searches()
         yield from older_arithmetic()
         yield from pairs()
     else:

@@ -11,16 +11,17 @@ from pairmill.workflows.protein.residues import ASCII_OF_CODE
 from pairmill.workflows.protein.synthetic import natural_lengths, random_proteins
 
 PROTEOMES = {"ecoli": 4401, "UP000078142": 4845, "UP000184216": 4845, "UP000565286": 4846}
+COUNTS = PROTEOMES | {"uniprot_targets": 7000}  # of the compressed files
 
 
 @functools.cache
 def proteins(name: str) -> list[str]:
-    if path := real_file(f"protein/{name}.fasta" + ".gz" * (name in PROTEOMES)):
+    if path := real_file(f"protein/{name}.fasta" + ".gz" * (name in COUNTS)):
         residues = as_sequences(path, name).residues
         return [ASCII_OF_CODE[residues[i]].tobytes().decode() for i in range(len(residues))]
     rng = np.random.default_rng(list(name.encode()))
     lengths = {"queries20": np.geomspace(144, 5478, 20).astype(int), "P07327": np.array([375])}
-    return random_proteins(lengths.get(name, natural_lengths(PROTEOMES.get(name, 1), rng)), rng)
+    return random_proteins(lengths.get(name, natural_lengths(COUNTS.get(name, 200), rng)), rng)
 
 
 def four_proteomes() -> list[str]:
@@ -35,9 +36,9 @@ def cells(queries: list[str], targets: list[str]) -> float:
     return float(sum(map(len, queries))) * sum(map(len, targets))
 
 
-def write_fasta(path: Path, sequences: list[str]) -> Path:
+def write_fasta(path: Path, sequences: list[str], prefix: str = "p", title: str = "") -> Path:
     lines = (
-        f">p{index} protein {index}\n"
+        f">{prefix}{index} {title or 'protein'} {index}\n"
         + "".join(f"{s[at : at + 60]}\n" for at in range(0, len(s), 60))
         for index, s in enumerate(sequences)
     )

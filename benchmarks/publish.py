@@ -9,7 +9,16 @@ from matplotlib.figure import Figure
 
 DOCS = Path(__file__).parents[1] / "docs"
 RESULTS = Path(__file__).with_name("results.json")
-SUITES = ("protein", "protein_peers", "sparse", "edits", "trips", "extrema", "scale")
+SUITES = (
+    "protein",
+    "protein_fast",
+    "protein_peers",
+    "sparse",
+    "edits",
+    "trips",
+    "extrema",
+    "scale",
+)
 HEADLINES = {
     ("protein", "gpu", "P1"): "Protein search, 20 queries",
     ("protein", "gpu", "P1, one query"): "Protein search, one query",
