@@ -1,5 +1,6 @@
-"""Merging the best k of each row across column tiles."""
+"""Ranking results, and merging the best k of each row across column tiles."""
 
+import math
 from collections.abc import Sequence
 from functools import partial, reduce
 
@@ -32,3 +33,19 @@ def _better(
     left_ties, right_ties = ((side[0] == best) | np.isnan(side[0]) for side in (left, right))
     keep = left_ties & ~(right_ties & (right[1] < left[1]))
     return np.where(keep, left[0], right[0]), np.where(keep, left[1], right[1])
+
+
+def order_by(*keys: np.ndarray) -> np.ndarray:
+    """Sorts by integer keys, the first above all. Together they must tell the rows apart.
+
+    Where they fit one integer, that is many times as quick as `numpy.lexsort`.
+    """
+    lows = [int(key.min()) if len(key) else 0 for key in keys]
+    spans = [int(key.max(initial=low)) - low + 1 for key, low in zip(keys, lows, strict=True)]
+    if math.prod(spans) >= 2**63:
+        return np.lexsort(keys[::-1])
+    packed = np.zeros(len(keys[0]), np.int64)
+    for key, low, span in zip(keys, lows, spans, strict=True):
+        packed *= span
+        packed += key.astype(np.int64) - low
+    return packed.argsort()

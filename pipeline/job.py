@@ -56,6 +56,10 @@ class Workspace:
         place = (self.device, self.card(), key)
         return cache.fetch(owner.token, place, build, nbytes, self.cache_bytes)
 
+    def holds(self, owner: Dataset, key: Hashable) -> bool:
+        """Whether `cached` would have nothing to build."""
+        return cache.holds(owner.token, (self.device, self.card(), key))
+
     def card(self) -> int | None:
         """The number of this thread's current card."""
         if self.device == "cpu":

@@ -34,6 +34,10 @@ def fetch(token: str, key: Hashable, build: Callable[[], Value], nbytes: int, li
         return value
 
 
+def holds(token: str, key: Hashable) -> bool:
+    return (token, key) in _values
+
+
 def _shrink_to(limit: int) -> None:
     held = sum(value.nbytes for value in list(_values.values()))
     while _values and held > limit:

@@ -7,6 +7,7 @@ import scipy.special
 import pairmill
 from pairmill import protein
 from pairmill.kernels import back_end
+from pairmill.kernels.topk import order_by
 from pairmill.workflows.protein import job, statistics
 from tests.protein.oracle import MODES, parasail_matrix
 from tests.protein.sequences import family, strangers
@@ -83,8 +84,9 @@ def test_a_set_against_itself_scores_each_pair_once(device, tile_seconds, monkey
     whole, plans = protein.search(TARGETS, **options, **cut), planned(monkeypatch)
     rates = job.LOCAL_RATES if mode == "local" else job.OTHER_MODE_RATES
     tile_seconds(1e7 / getattr(rates, device))
+    monkeypatch.setattr(job, "QUARTERED_SECONDS", 1e6 / getattr(rates, device))
     assert protein.search(TARGETS, **options, **cut).equals(whole)
-    assert plans[0].cost < 0.55 * sum(map(len, TARGETS)) ** 2
+    assert plans[0].cost < 0.6 * sum(map(len, TARGETS)) ** 2
 
 
 def test_a_lopsided_matrix_is_scored_both_ways(tile_seconds, tmp_path):
@@ -135,6 +137,13 @@ def test_a_query_with_very_many_hits_is_written_in_little_memory(with_peak, tmp_
     (tmp_path / "t.fasta").write_text("".join(f">t{n}\nKWCHE\n" for n in range(600_000)))
     few = peak(1)
     assert peak(600_000) - few < 600_000 * 300
+
+
+@pytest.mark.parametrize("reach", [5, 2**30], ids=["packed", "too wide to pack"])
+def test_hits_are_ordered_by_each_key_in_turn(reach):
+    rng = np.random.default_rng(0)
+    keys = rng.integers(-reach, reach, 200), rng.integers(-reach, reach, 200), rng.permutation(200)
+    assert order_by(*keys).tolist() == np.lexsort(keys[::-1]).tolist()
 
 
 def test_the_normal_distribution_is_scipys():

@@ -200,7 +200,7 @@ def test_targets_larger_than_the_budget(device):
     assert y.data.nbytes + y.indices.nbytes > memory
     request = Request.of(x, y, "euclidean", None)
     job = SparseJob.of(request.nearest(7), request.x, request.y)
-    assert len({tile.columns for tile in job.plan(1e12, Workspace(device, memory))}) > 10
+    assert job.plan(1e12, Workspace(device, memory)).blocks > 10
     got = sparse.kneighbors(x, y, k=7, device=device, memory=memory)
     assert_same(got, sparse.kneighbors(x, y, k=7, device=device))
 

@@ -21,7 +21,7 @@ def test_results_are_made_and_left_on_the_card(cupy, upload, monkeypatch):
     x = oracle.sample(70)
     want = [sparse.pairwise_distances(x, device="gpu"), *sparse.kneighbors(x, device="gpu")]
     graph = sparse.radius_neighbors(x, radius=3, device="gpu")
-    monkeypatch.delattr(Request, "tiles")
+    monkeypatch.delattr(Request, "job")
     for given in (upload(x), cupy.asarray(x.toarray())):
         got = [sparse.pairwise_distances(given, x), *sparse.kneighbors(given)]
         for ours, theirs in zip(got, want, strict=True):

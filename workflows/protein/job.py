@@ -25,6 +25,7 @@ from pairmill.kernels.protein.model import (
     field_count,
 )
 from pairmill.kernels.ragged import Ragged, offsets_of
+from pairmill.kernels.topk import order_by
 from pairmill.pipeline.dataset import Dataset
 from pairmill.pipeline.job import Job, Rates, Result, Workspace
 from pairmill.pipeline.planning import Plan, Tile, grid, spanned, split_weighted
@@ -41,14 +42,15 @@ PAIR_RATES = Rates(gpu=1.3e12, cpu=5e9)
 TALL_TILE = {"gpu": 2**17, "cpu": 2**12}
 MOST_RESIDUES = 2**28  # on either side of a tile: the kernels index them with 32 bits
 # From so many residues, a card's blocks are the largest whatever the queries, so that a server
-# never loads them again. Loading fewer takes a moment.
+# never loads them again. Loading fewer takes a moment. So are a fast search's, whose every tile
+# ends with a wait for its longest pair.
 LARGE_DATABASE = 2**30
 MOST_PAIRS = {"gpu": 2**27, "cpu": 2**25}
 MOST_HITS, MOST_PATHS = 2**20, 2**17  # in one band, which a worker holds whole in order to rank it
 MOST_TRACED = 2**17  # hits at a time: each needs several times its result while it is aligned
-# A set that meets itself gets so many bands, of which the diagonal's tiles are computed both ways.
-# With tiles smaller than this share of the usual, their overhead would eat the saving.
-TRIANGLE_BANDS, LEAST_TRIANGLE_TILE = 12, 1 / 16
+# Where a set meets itself, a tile on the diagonal is quartered, to skip one quarter, while it is so
+# long. A plan is triangular unless other limits would make its tiles less than this share.
+QUARTERED_SECONDS, LEAST_TRIANGLE_TILE = 0.1, 1 / 8
 BYTES_PER_SEQUENCE = 32
 BYTES_PER_PAIR = 16  # a score, and its place in a list of candidates
 HOMOLOGUE_SHARE, MOST_HOMOLOGUES = 1 / 64, 4096  # of the targets; a generous guess, for planning
@@ -103,7 +105,9 @@ class ProteinJob(Job):
         tall = max(1, min(int(queries[-1]), TALL_TILE[workspace.device], math.sqrt(tile_cost)))
         # A power of four, so that calls with other queries find the same blocks in the cache.
         width = 4 ** round(math.log(max(tile_cost / tall, 1), 4))
-        if workspace.device == "gpu" and targets[-1] >= LARGE_DATABASE:
+        if workspace.device == "gpu" and (
+            targets[-1] >= LARGE_DATABASE or self.rates == FAST_RATES
+        ):
             width, tall = MOST_RESIDUES, tall // 4
         width = min(width, limits.residues)
         blocks = split_weighted(targets, width, min(limits.sequences, limits.pairs / 16))
@@ -190,11 +194,9 @@ class Search(ProteinJob):
 
     def _triangle(self, tile_cost: float, workspace: Workspace, most_rows: float) -> Plan | None:
         offsets, limits = self.queries["offsets"], _Limits.of(workspace)
-        least = math.sqrt(tile_cost * LEAST_TRIANGLE_TILE)
-        side = min(max(offsets[-1] / TRIANGLE_BANDS, 1.5 * least), math.sqrt(tile_cost))
         most = min(most_rows, limits.sequences, math.sqrt(limits.pairs))
-        cuts = split_weighted(offsets, min(side, limits.residues), most)
-        if len(cuts) < 2 or offsets[-1] / len(cuts) < least:
+        cuts = split_weighted(offsets, min(math.sqrt(tile_cost), limits.residues), most)
+        if not cuts or (offsets[-1] / len(cuts)) ** 2 < tile_cost * LEAST_TRIANGLE_TILE:
             return None
         return grid(cuts, cuts, spanned(offsets), spanned(offsets), triangular=True)
 
@@ -211,6 +213,10 @@ class Search(ProteinJob):
 
     def compute(self, tile: Tile, workspace: Workspace) -> Result:
         kernels, rows, columns = back_end("protein", workspace.device), tile.rows, tile.columns
+        if rows == columns and self._is_worth_quartering(rows, workspace):
+            first, second = rows[: len(rows) // 2], rows[len(rows) // 2 :]
+            quarters = Tile(first, first, 0), Tile(first, second, 0, True), Tile(second, second, 0)
+            return self.merge([self.compute(quarter, workspace) for quarter in quarters])
         sides = self._load_queries(rows, workspace), self._load_targets(columns, workspace)
         asked = *sides, self.scoring, self._selection(rows, columns)
         if not tile.mirrored:
@@ -219,6 +225,12 @@ class Search(ProteinJob):
         back = self._selection(columns, rows)
         direct, mirrored = kernels.mirrored_candidates(*asked, back, workspace.scratch_bytes)
         return self.merge([self._kept(direct, rows, columns), self._kept(mirrored, columns, rows)])
+
+    def _is_worth_quartering(self, rows: range, workspace: Workspace) -> bool:
+        seconds = spanned(self.queries["offsets"])(rows) ** 2 / getattr(
+            self.rates, workspace.device
+        )
+        return len(rows) > 1 and seconds > QUARTERED_SECONDS and self._is_symmetric
 
     def _selection(self, queries: range, targets: range) -> Selection:
         floor = 1 if self.scoring.mode == Mode.LOCAL else NO_FLOOR
@@ -249,14 +261,14 @@ class Search(ProteinJob):
         return self._ranked({name: np.concatenate([p[name] for p in parts]) for name in parts[0]})
 
     def _ranked(self, hits: Result) -> Result:
-        order = np.lexsort((hits["target"], -hits["score"], hits["query"]))
+        order = order_by(hits["query"], -hits["score"], hits["target"])
         if self.top:
             query = hits["query"][order]
             order = order[np.arange(len(query)) - np.searchsorted(query, query) < self.top]
         return {name: values[order] for name, values in hits.items()}
 
     def finish(self, tile: Tile, merged: Result, workspace: Workspace) -> Result:
-        """Align the hits. Only their targets are loaded, as the others may not fit."""
+        """Align the hits. Only their targets are loaded, unless all are here already."""
         kernels = back_end("protein", workspace.device)
         queries = self._load_queries(tile.rows, workspace)
         query, target = merged["query"], merged["target"]
@@ -267,8 +279,12 @@ class Search(ProteinJob):
         )
         parts = [_as_result(_no_alignments(self.detail))]
         for run in runs:
-            distinct, which = np.unique(target[run.start : run.stop], return_inverse=True)
-            targets = kernels.load_plain(take_sequences(self.targets, distinct))
+            which = target[run.start : run.stop]
+            if workspace.holds(self.targets, ("targets", tile.columns)):
+                targets = self._load_targets(tile.columns, workspace)
+            else:
+                distinct, which = np.unique(which, return_inverse=True)
+                targets = kernels.load_plain(take_sequences(self.targets, distinct))
             pairs = (query[run.start : run.stop] - tile.rows.start, which)
             found = kernels.align(queries, targets, pairs, self.scoring, self.detail, half)
             parts.append(_as_result(found))
