@@ -14,6 +14,7 @@ from pairmill.pipeline.disk.atomic import commit, opened
 from pairmill.pipeline.disk.private_folders import claimed_folder
 from pairmill.pipeline.execute.assignment import Assignment, Deliver
 from pairmill.pipeline.execute.attempts import Attempts, join_rows
+from pairmill.pipeline.execute.beside import beside
 from pairmill.pipeline.execute.bookkeeper import Bookkeeper, report_retries
 from pairmill.pipeline.execute.devices import workspace_here
 from pairmill.pipeline.execute.executors import Executor, open_executor
@@ -135,8 +136,8 @@ class _Start:
         job, executor, directory = self.job, self.executor, self._directory
         if not len(self._plan):
             return
-        if self._is_instant:
-            yield self._at_once()
+        if len(self._plan) == 1 and not directory and not executor.is_remote:
+            yield self._alone()
             return
         groups = Groups(self._plan, merged and job.merges and self._plan.blocks > 1)
         kept = directory.packs if directory and self._workers_save else None
@@ -147,18 +148,17 @@ class _Start:
             with closing(books.progress), executor.serving(work, books.progress):
                 yield from Window(executor, work, books).results()
 
-    @property
-    def _is_instant(self) -> bool:
-        if len(self._plan) > 1 or self._directory or self.executor.is_remote:
-            return False
-        rate = getattr(self.job.rates, self.executor.workspace.device)
-        return self._plan.cost < rate * INSTANT_SECONDS and self.job.is_quick
-
-    def _at_once(self) -> tuple[Tile, Result]:
-        tile, workspace, attempts = self._plan.tile(0), self.executor.workspace, Attempts(self.job)
-        result = attempts.compute(tile, workspace)
-        if self.job.finishes:
-            result = attempts.finish(tile, result, workspace)
+    def _alone(self) -> tuple[Tile, Result]:
+        """A single tile needs no window, which would cost a small call a millisecond."""
+        job, tile, workspace = self.job, self._plan.tile(0), self.executor.workspace
+        attempts = Attempts(job)
+        whole = partial(attempts.compute_and_finish, tile, workspace)
+        if tile.cost < getattr(job.rates, workspace.device) * INSTANT_SECONDS and job.is_quick:
+            result = whole()
+        else:
+            result = beside(whole, workspace.card()).result()
+            for file in mapped_inputs(job):
+                file.check_unchanged()
         report_retries(attempts.retries, 0)
         return tile, result
 

@@ -116,9 +116,10 @@ class _Steps:
     def _computed(self, number: int) -> tuple[Result, Record | None]:
         tile, workspace = self._groups.plan.tile(number), self._assignment.workspace
         self._assignment.check_inputs()  # to read past the end of a shrunken file is fatal
-        result = self._attempts.compute(tile, workspace)
-        if self._job.finishes and not self._groups.merging:
-            result = self._attempts.finish(tile, result, workspace)
+        if self._groups.merging:
+            result = self._attempts.compute(tile, workspace)
+        else:
+            result = self._attempts.compute_and_finish(tile, workspace)
         return result, self._keep("compute", number, result)
 
     def _part(self, group: int, place: int, held: Held | None) -> Result:

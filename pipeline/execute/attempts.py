@@ -44,6 +44,11 @@ class Attempts:
         halves = (replace(tile, rows=half) for half in _halves(tile.rows))
         return join_rows([self.compute(half, smaller, columns_first=True) for half in halves])
 
+    def compute_and_finish(self, tile: Tile, workspace: Workspace) -> Result:
+        """For a tile that is merged with no other."""
+        result = self.compute(tile, workspace)
+        return self.finish(tile, result, workspace) if self._job.finishes else result
+
     def finish(self, tile: Tile, merged: Result, workspace: Workspace) -> Result:
         """Only the job knows how its merged arrays map to rows, so the tile stays whole."""
         job, smaller = self._job, _halved(workspace)

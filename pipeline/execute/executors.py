@@ -7,12 +7,14 @@ import threading
 from collections.abc import Iterator, Mapping
 from concurrent.futures import Future
 from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
+from functools import partial
 from pathlib import Path
 from queue import SimpleQueue
 from typing import Any, Protocol
 
 from pairmill.pipeline.checkpoint.packs import Packs
 from pairmill.pipeline.execute.assignment import Assignment
+from pairmill.pipeline.execute.beside import beside
 from pairmill.pipeline.execute.devices import (
     HERE,
     count_cards,
@@ -86,30 +88,24 @@ class InProcess:
 
     @contextmanager
     def serving(self, assignment: Assignment, progress: Progress) -> Iterator[None]:
-        card, over = self.workspace.card(), threading.Event()
-        # A daemon, so that a tile in hand does not hold up an interrupted script's exit.
-        thread = threading.Thread(None, self._serve, "pairmill", (assignment, card, over))
-        thread.daemon = True
-        thread.start()
+        over = threading.Event()
+        served = beside(partial(self._serve, assignment, over), self.workspace.card())
         try:
             yield
         finally:
             over.set()
             self._queue.put(None)
             if not isinstance(sys.exception(), KeyboardInterrupt):
-                thread.join()
+                served.result()
 
-    def _serve(self, assignment: Assignment, card: int | None, over: threading.Event) -> None:
+    def _serve(self, assignment: Assignment, over: threading.Event) -> None:
         while (item := self._queue.get()) and not over.is_set():
             task, future = item
             try:
-                if card is not None:
-                    sys.modules["cupy"].cuda.Device(card).use()  # the current card is per thread
                 future.set_result(assignment.perform(task, lambda: not over.is_set()))
             except BaseException as error:
                 future.set_exception(error)
                 return
-            del item, task, future  # or the last results would stay while the thread waits
 
     def submit(self, worker: str, task: Task) -> Future[Outcome]:
         future: Future[Outcome] = Future()
