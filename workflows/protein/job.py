@@ -208,7 +208,7 @@ class Search(ProteinJob):
         if self.statistics and self.min_score is not None and self.min_score > 0:
             typical = np.array(self.statistics.database_size / max(count, 1))
             expected = self.statistics.e_values(np.array(self.min_score), typical, typical)
-            by_chance = min(by_chance, float(expected))
+            by_chance = min(by_chance, expected.item())
         return min(count, by_chance + min(count * HOMOLOGUE_SHARE, MOST_HOMOLOGUES))
 
     def compute(self, tile: Tile, workspace: Workspace) -> Result:

@@ -19,7 +19,7 @@ from pairmill.workflows.protein.substitution import named_matrix
 SCORE_BITS = 13  # every E-value has underflowed to 0 by a score of 2^13
 ROUNDING_MARGIN = 1e-9
 LOWEST_Z, HIGHEST_Z = -39, 9  # beyond these, the normal distribution's integral rounds to 0 or 1
-KNOTS_PER_UNIT = 512  # enough for 14 digits within ±8
+KNOTS_PER_UNIT = 512  # enough for 12 digits within ±8
 # Query lengths for which floors are worked out. Finer steps leave fewer candidates to check.
 _LENGTH_STEPS = np.append(0, np.geomspace(1, 2 * LONGEST_SEQUENCE, 73))
 _STANDARD = np.ix_(*[[LETTERS.index(letter) for letter in "ACDEFGHIKLMNPQRSTVWY"]] * 2)
@@ -47,14 +47,20 @@ class Statistics:
         return self._per_pair(score, m, n) * self.database_size / np.maximum(n, 1)
 
     def _per_pair(self, score: np.ndarray, m: np.ndarray, n: np.ndarray) -> np.ndarray:
+        score = np.atleast_1d(score)
         spread = np.sqrt(np.maximum(2 * self.alpha / self.lambda_, self.alpha * score + self.beta))
         covariance = np.maximum(2 * self.sigma / self.lambda_, self.sigma * score + self.tau)
 
         def room(length: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
             """The expected number of places to start, and the chance that there is any."""
-            z = (length - (self.a * score + self.b)) / spread
-            chance = _normal_cdf(z)
-            return spread * (z * chance + _density(z)), chance
+            places = length - (self.a * score + self.b)
+            z, chance = places / spread, np.ones(np.shape(places))
+            is_tight = z < HIGHEST_Z  # elsewhere there is surely room, and most lengths are there
+            tight = z[is_tight]
+            chance[is_tight], density = _normal(tight)
+            tight *= chance[is_tight]
+            places[is_tight] = np.broadcast_to(spread, z.shape)[is_tight] * (tight + density)
+            return places, chance
 
         (places_m, chance_m), (places_n, chance_n) = room(m), room(n)
         area = places_m * places_n + covariance * chance_m * chance_n
@@ -88,26 +94,24 @@ def _floors_by_step(statistics: Statistics, e_value: float) -> np.ndarray:
     return tables
 
 
-def _normal_cdf(z: np.ndarray) -> np.ndarray:
-    """SciPy has this, but takes longer to import than a small search takes to run.
+def _normal(z: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The normal distribution's integral and density, for z below `HIGHEST_Z`.
 
-    It is the integral up to the nearest knot, and Gauss's rule of two points from there.
+    SciPy has it, but takes longer to import than a small search takes to run. This is the integral
+    up to the nearest knot, and Taylor's series from there.
     """
-    z = np.clip(z, LOWEST_Z, HIGHEST_Z)
-    knot = np.rint((z - LOWEST_Z) * KNOTS_PER_UNIT).astype(np.intp)
-    half = (z - (LOWEST_Z + knot / KNOTS_PER_UNIT)) / 2
-    middle, reach = z - half, half / math.sqrt(3)
-    return _cdf_at_knots()[knot] + half * (_density(middle - reach) + _density(middle + reach))
+    z = np.maximum(z, LOWEST_Z)
+    knot = np.rint((z - LOWEST_Z) * KNOTS_PER_UNIT)
+    step, square = z - (LOWEST_Z + knot / KNOTS_PER_UNIT), z * z
+    series = step * (1 + step * (z / 2 + step * ((square - 1) / 6 + step * z * (square - 3) / 24)))
+    density = np.exp(square / -2) / math.sqrt(2 * math.pi)
+    return _cdf_at_knots()[knot.astype(np.intp)] + density * series, density
 
 
 @functools.cache
 def _cdf_at_knots() -> np.ndarray:
     knots = LOWEST_Z + np.arange((HIGHEST_Z - LOWEST_Z) * KNOTS_PER_UNIT + 1) / KNOTS_PER_UNIT
     return np.fromiter(map(math.erfc, (knots / -math.sqrt(2)).tolist()), float) / 2
-
-
-def _density(z: np.ndarray) -> np.ndarray:
-    return np.exp(-z * z / 2) / math.sqrt(2 * math.pi)
 
 
 def statistics_for(scoring: Scoring, database_size: int) -> Statistics | str:
