@@ -1,4 +1,4 @@
-"""Parsing the pieces of a stream side by side."""
+"""Working on the pieces of a stream side by side."""
 
 import os
 from collections import deque
@@ -9,16 +9,27 @@ from typing import TypeVar
 Piece = TypeVar("Piece")
 Parsed = TypeVar("Parsed")
 
+THREADS_VARIABLE = "NUMBA_NUM_THREADS"
 MOST_THREADS = 8  # more would only hold memory: one thread must read for them all
 
 
+def thread_count() -> int:
+    """As `kernels.cores.core_count`. Numba is too slow to import to ask it."""
+    cores = os.environ.get(THREADS_VARIABLE, "")
+    return int(cores) if cores.isdigit() else len(os.sched_getaffinity(0))
+
+
 def parsed_in_order(parse: Callable[[Piece], Parsed], pieces: Iterable[Piece]) -> Iterator[Parsed]:
+    return mapped_in_order(parse, pieces, min(thread_count(), MOST_THREADS))
+
+
+def mapped_in_order(
+    parse: Callable[[Piece], Parsed], pieces: Iterable[Piece], threads: int
+) -> Iterator[Parsed]:
     """`map` that reads a few pieces ahead. It pays only if `parse` frees the interpreter's lock.
 
     Faults come in the stream's order, whether they were met in reading or in parsing.
     """
-    cores = os.environ.get("NUMBA_NUM_THREADS", "")  # Numba is too slow to import to ask it
-    threads = min(int(cores) if cores.isdigit() else len(os.sched_getaffinity(0)), MOST_THREADS)
     if threads < 2:
         yield from map(parse, pieces)
         return

@@ -47,11 +47,14 @@ class Database:
     def lengths(self) -> np.ndarray:
         return self._contents.data["lengths"].copy()
 
-    def save(self, path: PathLike) -> None:
-        """Write a prepared database, as `pairmill makedb` does: whole, or not at all."""
+    def save(self, path: PathLike, *, mask: bool = False) -> None:
+        """Write a prepared database, as `pairmill makedb` does: whole, or not at all.
+
+        mask: also store the repeats, so that a search with `mask=True` need not find them.
+        """
         from pairmill.workflows.protein.makedb import save
 
-        save(self._contents, path)
+        save(self._contents, path, mask)
 
     def __getstate__(self) -> dict[str, Any]:
         path = self._contents.path

@@ -55,6 +55,8 @@ class Census:
             "titles": titles.values,
             "title_offsets": titles.offsets[self._started :] + self._title_bytes,
         }
+        if len(batch.lowercase):
+            arrays["lowercase"] = batch.lowercase + self.residue_count
         step = 1 + len(residues.values) // DNA_SAMPLE
         self._letters += step * np.bincount(residues.values[::step], minlength=len(LETTERS))
         self._empty.add(self.count + np.flatnonzero(lengths == 0))
@@ -88,13 +90,16 @@ class Census:
 def gather_in_memory(batches: Iterable[Records], name: str) -> Sequences:
     """There is a batch at least. No array is ever held twice."""
     census, buffers = Census(io.BytesIO()), defaultdict[str, bytearray](bytearray)
+    kinds = {}
     for batch in batches:
-        parts = census.add(batch)
-        for key, part in parts.items():
+        for key, part in census.add(batch).items():
             buffers[key] += part.data
-    arrays = {key: np.frombuffer(buffers[key], part.dtype) for key, part in parts.items()}
+            kinds[key] = np.dtype((part.dtype, part.shape[1:]))
+    arrays = {key: np.frombuffer(buffers[key], kind) for key, kind in kinds.items()}
+    lowercase = Dataset(lowercase=arrays.pop("lowercase")) if "lowercase" in arrays else None
     titles = Dataset(titles=arrays.pop("titles"), title_offsets=arrays.pop("title_offsets"))
     labels = Labels(titles, batch.naming)
     census.warn_of_oddities(name, labels)
-    sequences = Sequences(name, Dataset(**arrays), labels, census.longest, census.looks_like_dna)
+    figures = census.longest, census.looks_like_dna
+    sequences = Sequences(name, Dataset(**arrays), labels, *figures, lowercase=lowercase)
     return sequences if batch.profile is None else sequences.with_profiles([batch.profile])

@@ -13,10 +13,12 @@ from typing import IO, Any
 import numpy as np
 import xxhash
 
+from pairmill.kernels.ragged import Ragged
 from pairmill.pipeline.dataset import Dataset, digest_text
 from pairmill.pipeline.errors import InputError, first_few
 from pairmill.workflows.files.names import COMPRESSED, STDIN, STDOUT, PathLike, name_of
 from pairmill.workflows.files.output import check_outputs, open_output
+from pairmill.workflows.protein.damage import check_sequences
 from pairmill.workflows.protein.gathering import Census
 from pairmill.workflows.protein.labels import Labels, Naming
 from pairmill.workflows.protein.read import read_records
@@ -27,7 +29,7 @@ from pairmill.workflows.protein.sequences import Sequences
 COPY_BYTES = 2**22
 
 
-def prepare(sources: Sequence[PathLike], path: PathLike) -> tuple[int, int]:
+def prepare(sources: Sequence[PathLike], path: PathLike, mask: bool = False) -> tuple[int, int]:
     """Join FASTA files, in memory that does not grow. Gives the sequences' and residues' counts."""
     _check_target(path, sources)
     _check_sources(sources)
@@ -49,21 +51,35 @@ def prepare(sources: Sequence[PathLike], path: PathLike) -> tuple[int, int]:
         titles = Dataset(**{name: draft.so_far(name) for name in ("titles", "title_offsets")})
         name = first_few([name_of(source) for source in sources])
         census.warn_of_oddities(name, Labels(titles, Naming.FIRST_WORD))
+        if mask:
+            _add_masked(draft, Ragged(draft.so_far("codes"), draft.so_far("offsets")))
         draft.finish(Naming.FIRST_WORD, census.longest, census.looks_like_dna)
     return census.count, census.residue_count
 
 
-def save(sequences: Sequences, path: PathLike) -> None:
+def save(sequences: Sequences, path: PathLike, mask: bool = False) -> None:
     _check_target(path, [file.path for file in sequences.data.mapped])
-    if sequences.path:  # as it is, so that no damage gets a new digest
+    if sequences.path and (
+        sequences.masked or not mask
+    ):  # as it is, so that no damage gets a new digest
         sequences.data.mapped[0].check_unchanged()
         with sequences.path.open("rb") as source, open_output(path) as file:
             return shutil.copyfileobj(source, file, COPY_BYTES)
+    check_sequences(sequences.data, range(len(sequences)))
     with _drafting(path) as draft:
-        for data in (sequences.data, sequences.labels.data):
+        for data in filter(None, (sequences.data, sequences.labels.data, sequences.lowercase)):
             draft.append({name: data[name] for name in data.names})
+        if mask:
+            _add_masked(draft, sequences.residues)
         figures = sequences.longest, sequences.looks_like_dna, sequences.profile_peak
         return draft.finish(sequences.labels.naming, *figures)
+
+
+def _add_masked(draft: "_Draft", residues: Ragged) -> None:
+    from pairmill.workflows.protein.masks import without_repeats
+
+    for codes in without_repeats(residues):
+        draft.append({"masked_codes": codes})
 
 
 def _check_target(path: PathLike, sources: Sequence[PathLike]) -> None:

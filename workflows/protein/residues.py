@@ -12,8 +12,9 @@ from pairmill.pipeline.errors import InputError
 from pairmill.workflows.files.arrow import text_bytes
 from pairmill.workflows.protein.labels import Naming
 from pairmill.workflows.protein.repeats import hashes_of
+from pairmill.workflows.protein.runs import NO_RUNS, runs_of
 
-STOP = LETTERS.index("*")
+STOP, UNKNOWN = LETTERS.index("*"), LETTERS.index("X")
 ASCII_OF_CODE = np.frombuffer(LETTERS.encode(), np.uint8)
 LONGEST_SEQUENCE = 10_000_000
 
@@ -34,6 +35,7 @@ class Records:
     naming: Naming
     id_hashes: np.ndarray
     gaps: int  # characters that were dropped
+    lowercase: np.ndarray  # runs of `residues.values`
     profile: np.ndarray | None = None  # of the one sequence in a PSSM file
 
 
@@ -46,6 +48,7 @@ def encode(
     """
     codes, offsets, gaps = text.values & _UPPER_CASE, text.offsets, 0
     codes -= ord("A")  # and all but letters land on `STOP` or beyond
+    is_lower = text.values >= ord("a") if text.values.max(initial=0) >= ord("a") else None
     if codes.max(initial=0) >= STOP:
         others = np.flatnonzero(codes >= STOP)
         codes[others] = kinds = _NOT_LETTERS[text.values[others]]
@@ -54,15 +57,22 @@ def encode(
             character = text.values[at : at + 4].tobytes().decode(errors="replace")[0]
             raise InputError(f"{locate(at)}: {character!r} is not a residue")
         gaps = int(np.count_nonzero(kinds == _GAP))
-        codes, offsets = _without(codes, offsets, others[kinds != STOP])
+        blanks = others[kinds != STOP]
+        codes, offsets = _without(codes, offsets, blanks)
         lasts = offsets[1:][np.diff(offsets) > 0] - 1
-        codes, offsets = _without(codes, offsets, lasts[codes[lasts] == STOP])
+        stops = lasts[codes[lasts] == STOP]
+        codes, offsets = _without(codes, offsets, stops)
+        is_lower = None if is_lower is None else np.delete(np.delete(is_lower, blanks), stops)
 
     residues, ids = Ragged(codes, offsets), naming.ids(titles)
     if residues.lengths.max(initial=0) > LONGEST_SEQUENCE:
         culprit, limit = ids[int(residues.lengths.argmax())], f"{LONGEST_SEQUENCE:,}"
         raise InputError(f"{name}: {culprit} has more residues than the limit of {limit}")
-    return Records(residues, text_bytes(titles), naming, hashes_of(text_bytes(ids)), gaps)
+    hashes, lowercase = (
+        hashes_of(text_bytes(ids)),
+        NO_RUNS if is_lower is None else runs_of(is_lower),
+    )
+    return Records(residues, text_bytes(titles), naming, hashes, gaps, lowercase)
 
 
 def _without(codes: np.ndarray, offsets: np.ndarray, places: np.ndarray) -> tuple[np.ndarray, ...]:

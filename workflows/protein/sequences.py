@@ -11,16 +11,19 @@ from pairmill.kernels.ragged import Ragged
 from pairmill.pipeline.dataset import Dataset
 from pairmill.pipeline.errors import InputError
 from pairmill.workflows.files.arrow import text_bytes
-from pairmill.workflows.protein.damage import check_sequences
+from pairmill.workflows.protein.damage import check_sequences, damaged
 from pairmill.workflows.protein.labels import Labels, Naming
 from pairmill.workflows.protein.profiles import profile_table
+from pairmill.workflows.protein.runs import NO_RUNS, marked_by
 
 
 @dataclass(frozen=True, eq=False)
 class Sequences:
     """Arrays, and every figure that would take a pass over them. It travels to workers as it is.
 
-    `data` holds `codes`, `offsets` and `lengths`, and perhaps a `profile`.
+    `data` holds `codes`, `offsets` and `lengths`, and perhaps a `profile`. `lowercase` holds
+    the runs of codes that were typed so, if any were. `masked` is `data` with X for its repeats, if
+    a prepared database stores that.
     """
 
     name: str
@@ -29,6 +32,8 @@ class Sequences:
     longest: int
     looks_like_dna: bool
     profile_peak: int = 0
+    lowercase: Dataset | None = None
+    masked: Dataset | None = None
 
     def __len__(self) -> int:
         return len(self.data["lengths"])
@@ -49,6 +54,14 @@ class Sequences:
     def path(self) -> Path | None:
         """The prepared database that holds all of this, if one does."""
         return self.data.paths[0] if self.data.digests else None
+
+    def is_lowercase(self, span: range) -> np.ndarray:
+        """For each code in `span`, whether it was typed so."""
+        runs = NO_RUNS if self.lowercase is None else self.lowercase["lowercase"]
+        try:
+            return marked_by(runs, span)
+        except ValueError:
+            raise damaged(self.data, "its runs of lower case are out of order") from None
 
     def with_profiles(self, profiles: Any) -> "Sequences":
         if self.profile is not None:

@@ -25,6 +25,7 @@ ALIGNMENT = 4096  # of each array; the header has as much room
 
 _PRELUDE = struct.Struct("<16sIIQ")  # the magic, the version, and the JSON's length and checksum
 _LABELS = ("titles", "title_offsets")
+_MASKS = ("lowercase", "masked_codes")
 
 
 def packed_header(header: dict[str, Any]) -> bytes:
@@ -96,11 +97,21 @@ def _mapped(name: str, text: bytes, path: Path, stamp: Stamp) -> Sequences:
     if stamp.size < (size := max(size, *ends)):
         raise InputError(f"{name} is cut short: it has {stamp.size:,} of its {size:,} bytes")
 
-    def dataset(keys: Any) -> Dataset:
-        return Dataset.stored({key: files[key] for key in keys}, {k: digests[k] for k in keys})
+    def dataset(*keys: str, **renamed: str) -> Dataset:
+        stored_as = {key: key for key in keys} | renamed
+        return Dataset.stored(
+            {key: files[stored] for key, stored in stored_as.items()},
+            {key: digests[stored] for key, stored in stored_as.items()},
+        )
 
-    labels = Labels(dataset(_LABELS), naming)
-    return Sequences(name, dataset(files.keys() - _LABELS), labels, *figures)
+    return Sequences(
+        name,
+        dataset(*files.keys() - {*_LABELS, *_MASKS}),
+        Labels(dataset(*_LABELS), naming),
+        *figures,
+        dataset("lowercase") if "lowercase" in files else None,
+        dataset("offsets", "lengths", codes="masked_codes") if "masked_codes" in files else None,
+    )
 
 
 def _layout(header: dict[str, Any]) -> dict[str, tuple[str, tuple[int, ...]]]:
@@ -119,6 +130,10 @@ def _layout(header: dict[str, Any]) -> dict[str, tuple[str, tuple[int, ...]]]:
     if "profile" in arrays:
         dtype = {"int8": "i1", "int16": "<i2"}[arrays["profile"]["dtype"]]
         layout["profile"] = dtype, (residues, TABLE_WIDTH)
+    if "lowercase" in arrays:
+        layout["lowercase"] = "<i8", (int(arrays["lowercase"]["shape"][0]), 2)
+    if "masked_codes" in arrays:
+        layout["masked_codes"] = layout["codes"]
     return layout
 
 
