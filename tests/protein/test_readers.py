@@ -123,7 +123,7 @@ def test_dna_is_pointed_out_only_under_a_protein_matrix(recwarn):
     [
         ("", "the file is empty"),
         ("\n\nid,sequence\n>a\nMK\n", "line 3, column 1: not FASTA"),
-        ("@read\nACGT\n+\nIIII\n", "line 1, column 1: not FASTA"),
+        ("@read\nACGT\n+\nIII\n", "line 1: the last FASTQ record is cut short"),
         (">a\nMK\n>b\nMK1C\n", "line 4, column 3: '1' is not a residue"),
         (">a\r\nMKé\r\n", "line 2, column 3: 'é' is not a residue"),
         (">a\nMK>b\nW\n", "line 2, column 3: '>' is not a residue"),

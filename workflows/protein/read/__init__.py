@@ -10,6 +10,7 @@ from pairmill.pipeline.errors import InputError
 from pairmill.workflows.files.names import PathLike, name_of, stem_of
 from pairmill.workflows.files.reading import decode, read_chunks
 from pairmill.workflows.protein.read.fasta import read_fasta
+from pairmill.workflows.protein.read.fastq import as_fasta, is_fastq
 from pairmill.workflows.protein.read.foreign import refuse_foreign_database
 from pairmill.workflows.protein.read.prepared import MAGIC
 from pairmill.workflows.protein.read.pssm import is_pssm, read_pssm
@@ -18,7 +19,7 @@ from pairmill.workflows.protein.residues import Records
 
 
 def read_records(path: PathLike) -> Iterator[Records]:
-    """A FASTA or PSSM file in one or more batches, in memory that does not grow with the file."""
+    """A FASTA, FASTQ or PSSM file in one or more batches, in memory that does not grow with it."""
     try:
         yield from _read(path, name_of(path))
     except InputError:
@@ -39,5 +40,7 @@ def _read(path: PathLike, name: str) -> Iterator[Records]:
     if is_pssm(name, head):
         residues, profile = read_pssm(name, decode(b"".join([head, *chunks])))
         yield replace(next(read_strings({stem_of(name): residues}, name)), profile=profile)
+    elif is_fastq(head):
+        yield from read_fasta(name, as_fasta(name, chain([head], chunks)))
     else:
         yield from read_fasta(name, chain([head], chunks))

@@ -1,4 +1,4 @@
-"""Reading sequences from a list or a dict of strings."""
+"""Reading sequences from a list, a dict or a Series, of strings or of Biopython's records."""
 
 import os
 from collections.abc import Iterable, Iterator, Mapping
@@ -18,7 +18,7 @@ STRINGS_AT_ONCE = 10_000
 
 
 def read_strings(source: Any, name: str) -> Iterator[Records]:
-    """One or more batches. The ids are a dict's keys, or a list's positions."""
+    """One or more batches. The ids are a dict's keys, a named index, records' own, or positions."""
     if isinstance(source, bytes) or not isinstance(source, Iterable):
         kind = type(source).__name__
         raise InputError(f"{name} must be a file, a list or a dict, not {kind}")
@@ -26,16 +26,40 @@ def read_strings(source: Any, name: str) -> Iterator[Records]:
         raise InputError(f"{name} is a table; pass its column of sequences, or a dict")
     if isinstance(source, list | tuple) and source and _names_a_file(source[0]):
         raise InputError(f"{name}[0] names a file; pass one file by itself, not in a list")
-    keys = [str(key) for key in source] if isinstance(source, Mapping) else None
+    keys, naming = _keys(source), None
     strings, count = iter(source.values() if isinstance(source, Mapping) else source), 0
     while (batch := list(islice(strings, STRINGS_AT_ONCE))) or not count:
-        stop = count + len(batch)
-        yield _encoded(name, batch, range(count, stop) if keys is None else keys[count:stop])
-        if not (count := stop):
+        places = range(count, count + len(batch))
+        naming = naming or _naming(keys, batch)
+        yield _encoded(name, batch, places if keys is None else keys[count : places.stop], naming)
+        if not (count := places.stop):
             return
 
 
-def _encoded(name: str, strings: list[Any], labels: range | list[str]) -> Records:
+def _keys(source: Any) -> list[str] | None:
+    if isinstance(source, Mapping):
+        return list(map(str, source))
+    index: Any = getattr(source, "index", None)  # a list's is a method, which has no `name`
+    return None if getattr(index, "name", None) is None else list(map(str, index))
+
+
+def _naming(keys: list[str] | None, first_batch: list[Any]) -> Naming:
+    if keys is not None:
+        return Naming.WHOLE_TITLE
+    return Naming.FIRST_WORD if any(map(_title_of, first_batch[:1])) else Naming.POSITION
+
+
+def _title_of(record: Any) -> str | None:
+    """As Biopython would write it to a FASTA file."""
+    key, description = getattr(record, "id", None), getattr(record, "description", None)
+    if key in (None, "", "<unknown id>"):
+        return None
+    if not description or description == "<unknown description>":
+        return str(key)
+    return str(description) if description.split()[:1] == [key] else f"{key} {description}"
+
+
+def _encoded(name: str, strings: list[Any], labels: range | list[str], naming: Naming) -> Records:
     texts = [_as_bytes(name, *item) for item in zip(labels, strings, strict=True)]
     offsets = offsets_of(np.fromiter(map(len, texts), np.int64))
     text = Ragged(np.frombuffer(b"".join(texts), np.uint8), offsets)
@@ -45,9 +69,14 @@ def _encoded(name: str, strings: list[Any], labels: range | list[str]) -> Record
         return f"{name}[{labels[index]!r}], character {at - offsets[index] + 1}"
 
     if isinstance(labels, list):
-        return encode(name, text, string_array(labels), Naming.WHOLE_TITLE, locate)
-    titles = number_array(np.arange(labels.start, labels.stop)).cast(pa.large_string())
-    return encode(name, text, titles, Naming.POSITION, locate)
+        titles = string_array(labels)
+    elif naming == Naming.FIRST_WORD:
+        titles = string_array(
+            _title_of(s) or str(at) for at, s in zip(labels, strings, strict=True)
+        )
+    else:
+        titles = number_array(np.arange(labels.start, labels.stop)).cast(pa.large_string())
+    return encode(name, text, titles, naming, locate)
 
 
 def _as_bytes(name: str, label: object, sequence: Any) -> bytes:
