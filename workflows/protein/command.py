@@ -14,8 +14,8 @@ _ALIGNMENT_OPTIONS = [
         "--columns",
         metavar="NAMES",
         help="Any of qseqid sseqid pident length mismatch gapopen qstart qend sstart send evalue"
-        " bitscore (together: std, the default) score qlen slen nident positive gaps qcovhsp cigar"
-        " qseq sseq stitle, with commas.",
+        " bitscore (together: std, the default) score qlen slen qframe nident positive ppos gaps"
+        " qcovhsp scovhsp qcovs cigar btop qseq sseq qtitle stitle qacc sacc staxids, with commas.",
     ),
     click.option("--header", is_flag=True, help="Name the columns in a first line."),
     click.option(

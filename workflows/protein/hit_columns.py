@@ -4,18 +4,20 @@ import os
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from functools import cache, cached_property
+from functools import cache
 
 import numpy as np
 import pyarrow as pa
 
-from pairmill.kernels.protein.model import FIELDS, Detail, Scoring, Step
-from pairmill.kernels.ragged import gather, offsets_of
+from pairmill.kernels.protein.model import FIELDS, Detail, Scoring
 from pairmill.pipeline.errors import InputError, check_choice
 from pairmill.pipeline.job import Result
-from pairmill.pipeline.planning import Tile, split_count
-from pairmill.workflows.files.arrow import number_array, string_array, text_array
-from pairmill.workflows.protein.residues import ASCII_OF_CODE
+from pairmill.pipeline.planning import Tile
+from pairmill.workflows.files.arrow import number_array, text_array
+from pairmill.workflows.files.threads import thread_count
+from pairmill.workflows.protein import spelling
+from pairmill.workflows.protein.found import Found
+from pairmill.workflows.protein.labels import Labels
 from pairmill.workflows.protein.sequences import Sequences
 from pairmill.workflows.protein.settings import Filters
 from pairmill.workflows.protein.statistics import Statistics
@@ -26,17 +28,22 @@ STANDARD = (
 )
 BATCH_HITS = 2**16
 THREADED_HITS, THREADS = 2**13, 4  # from so many, the columns are worked out side by side
-CIGAR_LETTERS = "MID"
+OF_LETTERS = frozenset({"pident", "mismatch", "nident", "positive", "ppos"})
 
 
 @cache
 def _threads(process: int) -> ThreadPoolExecutor:
-    return ThreadPoolExecutor(THREADS, "pairmill-columns")  # by process: forks lose threads
+    threads = max(1, min(THREADS, thread_count()))
+    return ThreadPoolExecutor(threads, "pairmill-columns")  # by process: forks lose threads
 
 
 @dataclass(frozen=True)
 class HitTable:
-    """Makes a table of a job's result, wherever that is."""
+    """Makes a table of a job's result, wherever that is.
+
+    `frames` are what the job had in place of translated queries. With `recounts` it had masks, so
+    its counts are not those of the real letters.
+    """
 
     queries: Sequences
     targets: Sequences
@@ -44,79 +51,41 @@ class HitTable:
     statistics: Statistics | None
     columns: tuple[str, ...]
     filters: Filters
+    frames: Sequences | None = None
+    recounts: bool = False
 
     def __call__(self, tile: Tile, result: Result) -> Iterator[pa.Table]:
+        return map(self._table, self.reported(tile, result))
+
+    def reported(self, tile: Tile, result: Result) -> Iterator[Found]:
         """In batches, since a column takes several times its own size to work out."""
         if "query" not in result:  # pair i is query i with target i
             positions = np.arange(tile.rows.start, tile.rows.stop)
             result = result | {"query": positions, "target": positions}
-        steps = offsets_of(result["length"]) if "steps" in result else None
-        for hits in split_count(len(result["query"]), BATCH_HITS):
-            batch = {name: values[hits.start : hits.stop] for name, values in result.items()}
-            if steps is not None:
-                batch["steps"] = result["steps"][steps[hits.start] : steps[hits.stop]]
-            yield self._table(batch)
+        return map(self._passing, self.found(result).batches(BATCH_HITS))
 
-    def _table(self, result: Result) -> pa.Table:
-        found = Found(result, self.queries, self.targets, self.scoring, self.statistics)
-        each = map if len(result["query"]) < THREADED_HITS else _threads(os.getpid()).map
+    def found(self, result: Result) -> Found:
+        if self.frames is None:
+            return Found(result, self.queries, self.targets, self.scoring, self.statistics, None)
+        return Found(result, self.frames, self.targets, self.scoring, self.statistics, self.queries)
+
+    def _passing(self, found: Found) -> Found:
+        found, filters = found.recounted() if self.recounts else found, self.filters
+        if not filters.need_alignments:
+            return found
+        passing = found.share_of_length("identities") >= (filters.min_identity or 0)
+        passing &= found.coverage("query") >= (filters.min_coverage or 0)
+        passing &= found.coverage("target") >= (filters.min_target_coverage or 0)
+        return found.only(passing)
+
+    def _table(self, found: Found) -> pa.Table:
+        each = map if len(found) < THREADED_HITS else _threads(os.getpid()).map
         columns = list(each(lambda name: _ALL_COLUMNS[name].build(found), self.columns))
-        rows = pa.Table.from_arrays(columns, list(self.columns))
-        if not self.filters.need_alignments:
-            return rows
-        passing = found.identity >= (self.filters.min_identity or 0)
-        passing &= found.coverage >= (self.filters.min_coverage or 0)
-        return rows.take(number_array(np.flatnonzero(passing)))
+        return pa.Table.from_arrays(columns, list(self.columns))
 
     def empty(self) -> pa.Table:
         nothing = dict.fromkeys(("query", "target", "steps", *FIELDS), np.empty(0, np.int32))
-        return self._table(nothing)
-
-
-@dataclass(frozen=True)
-class Found:
-    """One result of a job, with `query` and `target` indices, and what gives it meaning."""
-
-    result: Result
-    queries: Sequences
-    targets: Sequences
-    scoring: Scoring
-    statistics: Statistics | None
-
-    def __getitem__(self, name: str) -> np.ndarray:
-        return self.result[name]
-
-    def sequences(self, side: str) -> Sequences:
-        return self.queries if side == "query" else self.targets
-
-    def lengths(self, side: str) -> np.ndarray:
-        return self.sequences(side).data["lengths"][self[side]]
-
-    @cached_property
-    def identity(self) -> np.ndarray:
-        return 100 * self["identities"].astype(float) / np.maximum(self["length"], 1)
-
-    @cached_property
-    def coverage(self) -> np.ndarray:
-        covered = self["query_end"] - self["query_start"]
-        return 100 * covered.astype(float) / np.maximum(self.lengths("query"), 1)
-
-    @cached_property
-    def path_offsets(self) -> np.ndarray:
-        return offsets_of(self["length"])
-
-    def along_path(self, side: str, per_residue: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The steps at which this side has a residue, and `per_residue` for those residues."""
-        start, end = self[f"{side}_start"], self[f"{side}_end"]
-        first = self.sequences(side).data["offsets"][self[side]] + start
-        gap = Step.TARGET_ONLY if side == "query" else Step.QUERY_ONLY
-        return self["steps"] != gap, gather(per_residue, first, end - start).values
-
-    def letters(self, side: str) -> np.ndarray:
-        present, codes = self.along_path(side, self.sequences(side).data["codes"])
-        letters = np.full(len(present), ord("-"), np.uint8)
-        letters[present] = ASCII_OF_CODE[codes]
-        return letters
+        return self._table(self.found(nothing))
 
 
 @dataclass(frozen=True)
@@ -125,8 +94,8 @@ class Column:
     build: Callable[[Found], pa.Array]
 
 
-def _ids(side: str) -> Column:
-    return Column(Detail.SCORE, lambda found: found.sequences(side).labels.ids_at(found[side]))
+def _label(side: str, take: Callable[[Labels, np.ndarray], pa.Array]) -> Column:
+    return Column(Detail.SCORE, lambda f: take(f.sequences(side).labels, f.numbers(side)))
 
 
 def _number(detail: Detail, value: Callable[[Found], np.ndarray]) -> Column:
@@ -137,22 +106,25 @@ def _count(field: str) -> Column:
     return _number(Detail.COUNTS, lambda found: found[field])
 
 
-def _start(side: str) -> Column:
+def _share(field: str) -> Column:
     def build(found: Found) -> pa.Array:
-        return number_array(found[f"{side}_start"] + 1, missing=found[f"{side}_end"] == 0)
+        return number_array(found.share_of_length(field), missing=found["length"] == 0)
 
     return Column(Detail.COUNTS, build)
 
 
-def _end(side: str) -> Column:
-    field = f"{side}_end"
-    return Column(Detail.ENDS, lambda found: number_array(found[field], missing=found[field] == 0))
+def _place(side: str, detail: Detail, value: Callable[[Found, str], np.ndarray]) -> Column:
+    def build(found: Found) -> pa.Array:
+        places = value(found, side).astype(np.int32, copy=False)
+        return number_array(places, missing=found[f"{side}_end"] == 0)
+
+    return Column(detail, build)
 
 
 def _statistic(value: Callable[[Found, Statistics], np.ndarray]) -> Column:
     def build(found: Found) -> pa.Array:
         if found.statistics is None:
-            return pa.nulls(len(found["score"]), pa.float64())
+            return pa.nulls(len(found), pa.float64())
         return number_array(value(found, found.statistics), missing=found["score"] == 0)
 
     return Column(Detail.SCORE, build)
@@ -162,71 +134,51 @@ def _aligned(side: str) -> Column:
     return Column(Detail.PATH, lambda found: text_array(found.letters(side), found.path_offsets))
 
 
-def _rounded_coverage(found: Found) -> np.ndarray:
-    """As BLAST rounds it: 100 only if all of the query is covered."""
-    return np.where(found.coverage < 99, found.coverage + 0.5, found.coverage)
-
-
-def _cigar(found: Found) -> pa.Array:
-    steps, offsets = found["steps"], found.path_offsets
-    begins_run = np.ones(len(steps) + 1, bool)
-    begins_run[1:-1] = steps[1:] != steps[:-1]
-    begins_run[offsets] = True
-    edges = np.flatnonzero(begins_run)
-    kinds = np.diff(edges) * len(Step) + steps[edges[:-1]]  # few, so each is spelt once
-    occurs = np.bincount(kinds) > 0
-    counts, letters = np.divmod(np.flatnonzero(occurs), len(Step))
-    words = string_array(f"{n}{CIGAR_LETTERS[at]}" for n, at in zip(counts, letters, strict=True))
-    _, run_offsets, text = words.take(number_array(occurs.cumsum()[kinds] - 1)).buffers()
-    ends = np.frombuffer(run_offsets, np.int64)[np.searchsorted(edges, offsets)]
-    return text_array(np.frombuffer(text or b"", np.uint8), ends)
-
-
-def _midline(found: Found) -> pa.Array:
-    """The letter where both agree, "+" where they score above 0, otherwise a space."""
-    queries, paired = found.queries, found["steps"] == Step.PAIRED
-    by_position = queries.profile is not None
-    rows = np.arange(len(queries.data["codes"])) if by_position else queries.data["codes"]
-    has_query, rows = found.along_path("query", rows)
-    has_target, codes = found.along_path("target", found.targets.data["codes"])
-    table = found.scoring.matrix if queries.profile is None else queries.profile
-    positive = np.zeros(len(paired), bool)
-    positive[paired] = table[rows[paired[has_query]], codes[paired[has_target]]] > 0
-    letters, marks = found.letters("query"), np.where(positive, ord("+"), ord(" "))
-    line = np.where(letters == found.letters("target"), letters, marks).astype(np.uint8)
-    return text_array(line, found.path_offsets)
+def _rounded(coverage: np.ndarray) -> np.ndarray:
+    """As BLAST rounds it: 100 only if all is covered."""
+    return np.where(coverage < 99, coverage + 0.5, coverage)
 
 
 COLUMNS = {
-    "qseqid": _ids("query"),
-    "sseqid": _ids("target"),
-    "pident": Column(Detail.COUNTS, lambda f: number_array(f.identity, missing=f["length"] == 0)),
+    "qseqid": _label("query", Labels.ids_at),
+    "sseqid": _label("target", Labels.ids_at),
+    "pident": _share("identities"),
     "length": _count("length"),
     "mismatch": _number(Detail.COUNTS, lambda f: f["length"] - f["identities"] - f["gaps"]),
     "gapopen": _count("gap_openings"),
-    "qstart": _start("query"),
-    "qend": _end("query"),
-    "sstart": _start("target"),
-    "send": _end("target"),
+    "qstart": _place("query", Detail.COUNTS, Found.first),
+    "qend": _place("query", Detail.ENDS, Found.last),
+    "sstart": _place("target", Detail.COUNTS, Found.first),
+    "send": _place("target", Detail.ENDS, Found.last),
     "evalue": _statistic(
         lambda f, s: s.e_values(f["score"], f.lengths("query"), f.lengths("target"))
     ),
     "bitscore": _statistic(lambda f, s: s.bit_scores(f["score"])),
     "score": _number(Detail.SCORE, lambda f: f["score"]),
-    "qlen": _number(Detail.SCORE, lambda f: f.lengths("query")),
-    "slen": _number(Detail.SCORE, lambda f: f.lengths("target")),
+    "qlen": _number(Detail.SCORE, lambda f: f.given_lengths("query")),
+    "slen": _number(Detail.SCORE, lambda f: f.given_lengths("target")),
+    "qframe": _number(Detail.SCORE, lambda f: f.frames),
     "nident": _count("identities"),
     "positive": _count("positives"),
+    "ppos": _share("positives"),
     "gaps": _count("gaps"),
-    "qcovhsp": _number(Detail.COUNTS, _rounded_coverage),
-    "cigar": Column(Detail.PATH, _cigar),
+    "qcovhsp": _number(Detail.COUNTS, lambda f: _rounded(f.coverage("query"))),
+    "scovhsp": _number(Detail.COUNTS, lambda f: _rounded(f.coverage("target"))),
+    "qcovs": _number(Detail.COUNTS, lambda f: _rounded(f.pair_coverage())),
+    "cigar": Column(Detail.PATH, spelling.cigar),
+    "btop": Column(Detail.PATH, spelling.btop),
     "qseq": _aligned("query"),
     "sseq": _aligned("target"),
-    "stitle": Column(Detail.SCORE, lambda f: f.targets.labels.titles_at(f["target"])),
+    "qtitle": _label("query", Labels.titles_at),
+    "stitle": _label("target", Labels.titles_at),
+    "qacc": _label("query", Labels.accessions_at),
+    "sacc": _label("target", Labels.accessions_at),
+    "staxids": _label("target", Labels.taxa_at),
 }
-_ALL_COLUMNS = COLUMNS | {  # for the pairwise format alone
-    "midline": Column(Detail.PATH, _midline),
-    "query": Column(Detail.SCORE, lambda found: number_array(found["query"])),
+_ALL_COLUMNS = COLUMNS | {  # for the formats that are not tables
+    "midline": Column(Detail.PATH, spelling.midline),
+    "query": Column(Detail.SCORE, lambda found: number_array(found.numbers("query"))),
+    "target": Column(Detail.SCORE, lambda found: number_array(found.numbers("target"))),
 }
 
 

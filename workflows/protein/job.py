@@ -189,7 +189,8 @@ class Search(ProteinJob):
     def _is_symmetric(self) -> bool:
         """Whether a pair scores the same both ways. The filter treats its two sides differently."""
         letters = self.scoring.matrix[:, : len(self.scoring.matrix)]
-        is_plain = self.skip_self and not self.fast and "profile" not in self.queries.names
+        is_same = self.skip_self and self.queries is self.targets  # not so if one is masked
+        is_plain = is_same and not self.fast and "profile" not in self.queries.names
         return is_plain and np.array_equal(letters, letters.T)
 
     def _triangle(self, tile_cost: float, workspace: Workspace, most_rows: float) -> Plan | None:

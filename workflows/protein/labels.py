@@ -11,6 +11,18 @@ from pairmill.pipeline.dataset import Dataset
 from pairmill.workflows.files.arrow import number_array, text_array
 from pairmill.workflows.protein.damage import damaged
 
+# From NCBI's forms of id to an accession without its version. Each applies to what the last left.
+_ACCESSIONS = {
+    r"^gi\|\d+\|(.+)$": r"\1",
+    r"^([A-Z]{2}_\d{6,9}|[A-Z]{3}\d{5,7}|[A-Z]\d[A-Z\d]{3}\d([A-Z\d]{4})?)\.\d+$": r"\1",
+    r"^(?:sp|tr|ref|gb|emb|dbj|tpg|tpe|tpd)\|([^|.]+).*$": r"\1",
+    r"^(?:pir|prf)\|\|(.+)$": r"\1",
+    r"^pdb\|([^|]+)\|(.+)$": r"\1_\2",
+    r"^gnl\|([^|]+)\|(.+)$": r"\1:\2",
+    r"^(?:lcl|gi|pdb)\|([^|]+)\|?$": r"\1",
+}
+_TAXON = r"\b(?:OX|TaxID)=(?P<taxon>\d+)"  # as UniProt and UniRef write it
+
 
 class Naming(StrEnum):
     """What a sequence's id is. Prepared databases store these words."""
@@ -50,3 +62,14 @@ class Labels:
         if self.naming == Naming.POSITION:
             return number_array(indices.astype(np.int64))
         return self.naming.ids(self.titles_at(indices))
+
+    def accessions_at(self, indices: np.ndarray) -> pa.Array:
+        """An id of no known form stays whole."""
+        accessions = self.ids_at(indices)
+        if self.naming != Naming.POSITION:
+            for form, accession in _ACCESSIONS.items():
+                accessions = pc.replace_substring_regex(accessions, form, accession)
+        return accessions
+
+    def taxa_at(self, indices: np.ndarray) -> pa.Array:
+        return pc.extract_regex(self.titles_at(indices), _TAXON).flatten()[0]

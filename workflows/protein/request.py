@@ -1,13 +1,14 @@
 """From a caller's arguments to a job, and from its results to tables. Commands stream these."""
 
 import os
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
 from pairmill.kernels.protein.model import Detail, Mode
+from pairmill.pipeline.dataset import Dataset
 from pairmill.pipeline.errors import InputError, warn
 from pairmill.pipeline.job import Job, Writer
 from pairmill.pipeline.options import RunOptions
@@ -16,10 +17,12 @@ from pairmill.workflows.allocation import filled
 from pairmill.workflows.files.names import STDIN, PathLike
 from pairmill.workflows.files.output import destination
 from pairmill.workflows.protein.database import as_sequences
-from pairmill.workflows.protein.hit_columns import HitTable, detail_for
+from pairmill.workflows.protein.hit_columns import OF_LETTERS, HitTable, detail_for
 from pairmill.workflows.protein.job import Pairs, Scores, Search
+from pairmill.workflows.protein.residues import UNKNOWN
 from pairmill.workflows.protein.settings import SCORE_LIMIT, Filters, Scheme
 from pairmill.workflows.protein.statistics import Statistics, statistics_for
+from pairmill.workflows.protein.translation import translated
 
 
 @dataclass(frozen=True)
@@ -45,6 +48,11 @@ class Request:
         self.scoring = scheme.scoring()
         if all(isinstance(s, str | os.PathLike) and str(s) == STDIN for s in (queries, targets)):
             raise InputError("standard input can hold the queries or the targets, not both")
+        if scheme.translate and targets is None:
+            raise InputError("translated queries need targets, which are proteins")
+        if (scheme.mask or scheme.mask_lowercase) and self.scoring.matrix[UNKNOWN, UNKNOWN] > 0:
+            raise InputError("masked letters become X, which scores above 0 here; use a matrix")
+        self._scheme = scheme
         self.queries = as_sequences(queries, "queries", profiles)
         self.all_against_all = targets is None
         self.targets = self.queries if targets is None else as_sequences(targets, "targets")
@@ -57,13 +65,20 @@ class Request:
             )
         if self.targets.profile is not None and self.targets is not self.queries:
             raise InputError(f"{self.targets.name}: only queries can have profiles")
-        for sequences in dict.fromkeys((self.queries, self.targets)):
-            if sequences.looks_like_dna and scheme.match is None:
-                warn(f"{sequences.name}: looks like DNA or RNA, but is scored as protein")
+        self._frames = translated(self.queries, scheme.genetic_code) if scheme.translate else None
+        if scheme.match is None:
+            self._warn_of_dna()
         self._check_range()
 
+    def _warn_of_dna(self) -> None:
+        oddity = "looks like DNA or RNA, but is scored as protein"
+        if self.queries.looks_like_dna and self._frames is None:
+            warn(f"{self.queries.name}: {oddity}; search translates it with --translate")
+        if self.targets.looks_like_dna and self.targets is not self.queries:
+            warn(f"{self.targets.name}: {oddity}; --translate is for queries only")
+
     def _check_range(self) -> None:
-        m, n, scoring = self.queries.longest, self.targets.longest, self.scoring
+        m, n, scoring = (self._frames or self.queries).longest, self.targets.longest, self.scoring
         peak = (
             int(scoring.matrix.max()) if self.queries.profile is None else self.queries.profile_peak
         )
@@ -80,19 +95,39 @@ class Request:
     def search(self, filters: Filters, columns: tuple[str, ...]) -> Question:
         statistics = self._statistics(columns, required=filters.evalue is not None)
         for_filters = Detail.COUNTS if filters.need_alignments else Detail.SCORE
+        queries, targets = self._as_scored()
+        is_masked = (
+            queries is not (self.queries if self._frames is None else self._frames).data
+            or targets is not self.targets.data
+        )
+        recounts = is_masked and bool(filters.min_identity or OF_LETTERS.intersection(columns))
         job = Search(
-            self.queries.data,
-            self.targets.data,
+            queries,
+            targets,
             self.scoring,
             top=int(min(filters.top, len(self.targets))),
             min_score=None if filters.min_score is None else int(filters.min_score),
             e_value=None if filters.evalue is None else float(filters.evalue),
             statistics=statistics,
             skip_self=self.all_against_all,
-            detail=max(detail_for(columns), for_filters),
+            detail=Detail.PATH if recounts else max(detail_for(columns), for_filters),
             fast=bool(filters.fast),
         )
-        return Question(job, self._table(statistics, columns, filters))
+        return Question(job, self._table(statistics, columns, filters, recounts))
+
+    def _as_scored(self) -> tuple[Dataset, Dataset]:
+        """The queries and the targets for a job: translated, and masked."""
+        scheme, queries, targets = self._scheme, self.queries.data, self.targets.data
+        if scheme.mask or scheme.mask_lowercase:
+            from pairmill.workflows.protein.masks import masked
+
+            queries = masked(self.queries, repeats=False, lowercase=scheme.mask_lowercase)
+            targets = masked(self.targets, repeats=scheme.mask, lowercase=scheme.mask_lowercase)
+        if self._frames is None:
+            return queries, targets
+        if queries is self.queries.data:
+            return self._frames.data, targets
+        return translated(replace(self.queries, data=queries), scheme.genetic_code).data, targets
 
     def align(self, columns: tuple[str, ...]) -> Question:
         queries, targets = self.queries, self.targets
@@ -119,6 +154,11 @@ class Request:
         return None
 
     def _table(
-        self, statistics: Statistics | None, columns: tuple[str, ...], filters: Filters
+        self,
+        statistics: Statistics | None,
+        columns: tuple[str, ...],
+        filters: Filters,
+        recounts: bool = False,
     ) -> HitTable:
-        return HitTable(self.queries, self.targets, self.scoring, statistics, columns, filters)
+        sides = self.queries, self.targets
+        return HitTable(*sides, self.scoring, statistics, columns, filters, self._frames, recounts)

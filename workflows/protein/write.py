@@ -19,7 +19,7 @@ from pairmill.workflows.protein.hit_columns import STANDARD, HitTable
 PAIRWISE_COLUMNS = (
     *STANDARD,
     *("score", "qlen", "slen", "nident", "positive", "gaps", "qseq", "sseq", "stitle"),
-    *("midline", "query"),
+    *("midline", "query", "target", "qframe"),
 )
 LINE_RESIDUES = 60
 
@@ -39,6 +39,7 @@ def format_bit_score(value: float) -> str:
 
 _FORMATS: dict[str, Callable[[float], str]] = {
     "pident": "{:.3f}".format,
+    "ppos": "{:.2f}".format,
     "evalue": format_e_value,
     "bitscore": format_bit_score,
 }
@@ -75,19 +76,20 @@ class PairwiseWriter(Writer):
         return bytes(compressed(b"", self.name))
 
     def render(self, tile: Tile, result: Result) -> Iterator[bytes | memoryview]:
-        previous = None
+        query = target = None
         for batch in (part for rows in self.table(tile, result) for part in rows.to_batches(4096)):
             lines = []
             for hit in batch.to_pylist():
-                if hit["query"] != previous:
+                if hit["query"] != query:
                     lines += [f"Query= {hit['qseqid']}", f"Length={hit['qlen']}", ""]
-                lines += _describe(hit)
-                previous = hit["query"]
+                if (hit["query"], hit["target"]) != (query, target):
+                    lines += [f"> {hit['stitle']}", f"Length={hit['slen']}", ""]
+                lines += _describe(hit, translated=self.table.frames is not None)
+                query, target = hit["query"], hit["target"]
             yield compressed("".join(f"{line}\n" for line in lines).encode(), self.name)
 
 
-def _describe(hit: dict[str, Any]) -> Iterator[str]:
-    yield from (f"> {hit['stitle']}", f"Length={hit['slen']}", "")
+def _describe(hit: dict[str, Any], translated: bool) -> Iterator[str]:
     if hit["evalue"] is None:
         yield f" Score = {hit['score']}"
     else:
@@ -98,19 +100,23 @@ def _describe(hit: dict[str, Any]) -> Iterator[str]:
         return
     counts = {"Identities": hit["nident"], "Positives": hit["positive"], "Gaps": hit["gaps"]}
     yield " " + ", ".join(f"{name} = {n}/{length} ({n / length:.0%})" for name, n in counts.items())
+    if translated:
+        yield f" Frame = {hit['qframe']:+}"
     yield ""
-    width = len(str(max(hit["qend"] or 0, hit["send"] or 0)))
-    query = _numbered("Query", hit["qseq"], hit["qstart"] or 1, width)
+    width = len(str(max(hit[name] or 0 for name in ("qstart", "qend", "send"))))
+    stride = 1 if not translated else 3 if hit["qframe"] > 0 else -3
+    query = _numbered("Query", hit["qseq"], hit["qstart"] or 1, width, stride)
     target = _numbered("Sbjct", hit["sseq"], hit["sstart"] or 1, width)
     for start, upper, lower in zip(range(0, length, LINE_RESIDUES), query, target, strict=True):
         marks = hit["midline"][start : start + LINE_RESIDUES]
         yield from (upper, " " * (width + 9) + marks, lower, "")
 
 
-def _numbered(label: str, letters: str, position: int, width: int) -> Iterator[str]:
+def _numbered(label: str, letters: str, first: int, width: int, stride: int = 1) -> Iterator[str]:
+    """A residue takes `stride` places: 3 in a read, and -3 on its other strand."""
     for start in range(0, len(letters), LINE_RESIDUES):
         line = letters[start : start + LINE_RESIDUES]
-        residues = len(line) - line.count("-")
-        first, last = (position, position + residues - 1) if residues else ("", "")
-        yield f"{label}  {first:<{width}}  {line}  {last}".rstrip()
-        position += residues
+        following = first + stride * (len(line) - line.count("-"))
+        ends = (first, following - stride // abs(stride)) if following != first else ("", "")
+        yield f"{label}  {ends[0]:<{width}}  {line}  {ends[1]}".rstrip()
+        first = following
