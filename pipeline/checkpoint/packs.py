@@ -4,20 +4,19 @@ A record counts only once it is whole, so a write is atomic whenever the process
 docs/reliability.md specifies the layout.
 """
 
-import io
 import logging
 import os
 import struct
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Literal, NamedTuple, cast
+from typing import Literal, NamedTuple
 
-import numpy as np
 import xxhash
 
+from pairmill.pipeline.checkpoint.payload import decode, encode
 from pairmill.pipeline.errors import writing
 from pairmill.pipeline.job import Result
 
@@ -28,7 +27,7 @@ Stage = Literal["compute", "finish", "merge"]
 MAGIC = b"pairtile"
 HEADER = struct.Struct("<8sQQ16s")  # magic, the result's number, the payload's length, checksum
 
-_appending = threading.Lock()  # a worker may have several threads
+_LOCKS = [threading.Lock() for _ in range(64)]  # by file: a worker may have several threads
 
 
 @dataclass(frozen=True)
@@ -41,24 +40,30 @@ class Pack:
     place: str  # what an error calls it
 
     def save(self, number: int, result: Result) -> "Record":
-        archive = io.BytesIO()
-        np.savez(archive, **cast(Any, result))
-        payload = archive.getbuffer()
-        header = HEADER.pack(MAGIC, number, len(payload), self.checksum(number, payload))
-        with writing(self.place), _appending:
-            offset = self.path.stat().st_size if self.path.exists() else 0
+        pieces = encode(result)
+        size = sum(map(len, pieces))
+        header = HEADER.pack(MAGIC, number, size, self.checksum(number, pieces))
+        with writing(self.place), self._appending, self.path.open("ab") as file:
+            offset = file.tell()
             try:
-                with self.path.open("ab") as file:
-                    file.writelines((header, payload))
+                file.writelines([header, *pieces])
+                file.flush()
             except BaseException:
+                with suppress(OSError):
+                    file.close()
                 with suppress(OSError):
                     _cut(self.path, offset)
                 raise
-        return Record(self, number, offset, len(payload))
+        return Record(self, number, offset, size)
 
-    def checksum(self, number: int, payload: bytes | memoryview) -> bytes:
+    @property
+    def _appending(self) -> "threading.Lock":
+        return _LOCKS[hash(self.path) % len(_LOCKS)]
+
+    def checksum(self, number: int, pieces: Iterable[bytes | bytearray | memoryview]) -> bytes:
         state = xxhash.xxh3_128(f"{self.run_id} {self.stage} {number}".encode())
-        state.update(payload)
+        for piece in pieces:
+            state.update(piece)
         return state.digest()
 
 
@@ -75,10 +80,9 @@ class Record(NamedTuple):
         with suppress(OSError, struct.error), self.pack.path.open("rb") as file:
             file.seek(self.offset)
             *_, checksum = HEADER.unpack(file.read(HEADER.size))
-            payload = file.read(self.size)
-            if self.pack.checksum(self.number, payload) == checksum:
-                with np.load(io.BytesIO(payload), allow_pickle=False) as archive:
-                    return dict(archive)
+            file.readinto(payload := bytearray(self.size))
+            if self.pack.checksum(self.number, [payload]) == checksum:
+                return decode(payload)
         return None
 
 

@@ -14,9 +14,9 @@ from pairmill.pipeline.execute.tasks import (
 )
 
 # A task costs the scheduler about 5 ms. Long ones keep its load low; short ones end a run evenly.
-LONG_TASK_SECONDS, SHORT_TASK_SECONDS = 2.0, 0.05
-TASKS_A_SECOND, MOST_TASKS_A_SECOND = 32, 200  # over all workers: as a rule, and at the end
-TASKS_IN_HAND = 3  # for each worker, a task leaves about so many of its size to the others
+LONG_TASK_SECONDS, SHORT_TASK_SECONDS = 3.0, 0.05
+TASKS_A_SECOND, MOST_TASKS_A_SECOND = 20, 100  # over all workers: as a rule, and at the end
+TASKS_IN_HAND = 2.5  # for each worker, a task leaves about so many of its size to the others
 MOST_STEPS = 2048
 # Workers run ahead of a slow tile or a slow reader until so much waits in the client, or on disk.
 MOST_HELD_BYTES, MOST_PARKED_BYTES = 2**28, 2**34

@@ -203,7 +203,7 @@ def on_a_small_disk(folder, size, before="true", after="true"):
 
 def test_a_full_run_directory_keeps_its_finished_tiles(start, trace, tmp_path):
     (tmp_path / "run").mkdir()
-    log = start(*KEPT, prefix=on_a_small_disk("run", "32k", after="cp -r run rescued")).ends(1)
+    log = start(*KEPT, prefix=on_a_small_disk("run", "20k", after="cp -r run rescued")).ends(1)
     assert "cannot write to the run directory run: No space left on device" in log
     kept, before = int(re.search(r"(\d+) of 60 tiles are kept", log)[1]), len(calls(trace))
     assert "warning" not in start("--run-dir", "rescued").ends()

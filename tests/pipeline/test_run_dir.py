@@ -1,6 +1,5 @@
 import dataclasses
 import functools
-import io
 import itertools
 import json
 import re
@@ -13,7 +12,7 @@ import numpy as np
 import pytest
 
 from pairmill import InputError
-from pairmill.pipeline.checkpoint import packs
+from pairmill.pipeline.checkpoint import packs, payload
 from pairmill.pipeline.checkpoint.fingerprint import fingerprint
 from pairmill.pipeline.dataset import Dataset
 from pairmill.pipeline.execute import executors
@@ -125,7 +124,7 @@ def flip(position):
     "damage",
     [lambda data: bytes(len(data))]
     + [lambda data, end=end: data[:end] for end in (20, -1)]
-    + [flip(position) for position in (0, 9, 16, 17, 23, 24, 40, 230, -1)],
+    + [flip(position) for position in (0, 9, 16, 17, 23, 24, 40, 120, -1)],
 )
 @pytest.mark.parametrize("shape", [(4, 10), (4, 30)], ids=["merged", "one block"])
 def test_a_damaged_tile_is_recomputed_with_a_warning(computed, folder, caplog, damage, shape):
@@ -169,8 +168,24 @@ def test_a_record_is_laid_out_as_documented(computed, folder):
     computed(nearest(shape=(4, 30)))
     data = only_pack(folder).read_bytes().split(b"pairtile")[3]
     assert np.frombuffer(data[:16], "<u8").tolist() == [2, len(data) - 32]
-    assert np.load(io.BytesIO(data[32:]))["gap"].tolist() == expected(nearest())["gap"][8:12]
+    line = data[32:].partition(b"\n")[0]
+    assert json.loads(line) == [["gap", "<i8", [4]], ["index", "<i8", [4]]]
+    start = 32 + (len(line) // 16 + 1) * 16
+    assert np.frombuffer(data, "<i8", 4, start).tolist() == expected(nearest())["gap"][8:12]
     assert np.load(folder / "plan.npz")["row_cuts"][2:4].tolist() == [8, 12]
+
+
+@pytest.mark.parametrize("dtype", ["?", ">f4", "U3", "M8[s]", "c16", "i1,f8"])
+@pytest.mark.parametrize("shape", [(), (0, 2), (3,), (2, 5)])
+def test_any_array_is_saved_as_it_is(dtype, shape):
+    array = np.arange(np.prod(shape, dtype=int)).reshape(shape[::-1]).T.astype(dtype)
+    result = {"odd": np.ones(3, np.uint8), "it": array, "last": np.arange(2)}
+    loaded = payload.decode(bytearray(b"".join(payload.encode(result))))
+    assert list(loaded) == list(result)
+    for name, values in loaded.items():
+        np.testing.assert_array_equal(values, result[name], strict=True)
+        assert values.flags.aligned
+        assert values.flags.writeable
 
 
 @dataclasses.dataclass(frozen=True)
