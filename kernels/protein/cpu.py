@@ -1,11 +1,12 @@
 """Alignment on every core. `gpu.py` has the same functions, and gives the same answers."""
 
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
 
 import numpy as np
 
 from pairmill.kernels.cores import core_count, on_all_cores, over_ranges, read_only
-from pairmill.kernels.protein import cpu_filter, cpu_scan, cpu_trace
+from pairmill.kernels.protein import cpu_adjust, cpu_filter, cpu_scan, cpu_trace
+from pairmill.kernels.protein.adjustment import AMINO_CODES, Adjustment, scaled
 from pairmill.kernels.protein.filter_rule import NOT_PASSED, among_passed
 from pairmill.kernels.protein.model import (
     FIELDS,
@@ -18,6 +19,7 @@ from pairmill.kernels.protein.model import (
     Queries,
     Scoring,
     Selection,
+    Windows,
     field_count,
     length_classes,
 )
@@ -181,6 +183,27 @@ def _select(scores: np.ndarray, partners: Loaded, selection: Selection) -> Hits:
     return Hits(*map(np.concatenate, zip(*map(select, range(0, rows, step)), strict=True)))
 
 
+def adjusted_matrices(
+    queries: Loaded,
+    targets: Loaded,
+    pairs: tuple[np.ndarray, np.ndarray],
+    scoring: Scoring,
+    adjustment: Adjustment,
+) -> np.ndarray:
+    """An int16 matrix for each pair, in the units of `scaled(scoring)`, for `align`."""
+    matrices = np.repeat(scaled(scoring).matrix[None], len(pairs[0]), axis=0)
+    scores = np.ascontiguousarray(scoring.matrix[np.ix_(AMINO_CODES, AMINO_CODES)], np.int64)
+    inputs, goal = (scores, queries.arrays, targets.arrays), astuple(adjustment)
+    listed = np.column_stack(pairs).astype(np.int64)
+    over_ranges(
+        lambda start, stop: cpu_adjust.adjust_matrices(
+            *inputs, listed[start:stop], goal, matrices[start:stop]
+        ),
+        len(listed),
+    )
+    return matrices
+
+
 def align(
     queries: Loaded,
     targets: Loaded,
@@ -188,17 +211,27 @@ def align(
     scoring: Scoring,
     detail: Detail,
     scratch_bytes: int,
+    windows: Windows | None = None,
+    matrices: np.ndarray | None = None,
 ) -> Alignments:
-    """Query `pairs[0][i]` against target `pairs[1][i]`."""
-    room = queries.residues.lengths[pairs[0]] + targets.residues.lengths[pairs[1]]
-    path_offsets = offsets_of(room * (detail == Detail.PATH))
-    work = np.column_stack([*pairs, path_offsets[:-1], path_offsets[1:]])
+    """Query `pairs[0][i]` against target `pairs[1][i]`.
+
+    With `windows`, each pair is cut down to its own, and coordinates count from there. With
+    `matrices`, each scores by its own; `scoring.matrix`, of their type, then tells the positives.
+    """
+    m, n = queries.residues.lengths[pairs[0]], targets.residues.lengths[pairs[1]]
+    top, bottom, left, right = windows or (0, m, 0, n)
+    query, target = queries.residues.offsets[pairs[0]], targets.residues.offsets[pairs[1]]
+    path_offsets = offsets_of((bottom - top + right - left) * (detail == Detail.PATH))
+    spans = query + top, query + bottom, target + left, target + right
+    work = np.column_stack([*spans, path_offsets[:-1], path_offsets[1:]])
     fields, paths = np.zeros((len(work), len(FIELDS)), np.int32), np.empty(path_offsets[-1], "u1")
-    inputs = *queries.table(scoring), queries.arrays, targets.arrays
+    table, codes = queries.table(scoring), (queries.residues.values, targets.residues.values)
+    own = read_only(np.empty((0, 0, 0), table[0].dtype) if matrices is None else matrices)
     settings = _costs(scoring), int(detail), scratch_bytes // core_count()
     over_ranges(
         lambda start, stop: cpu_trace.align_pairs(
-            *inputs, work[start:stop], *settings, fields[start:stop], paths
+            *table, own[start:stop], *codes, work[start:stop], *settings, fields[start:stop], paths
         ),
         len(work),
     )

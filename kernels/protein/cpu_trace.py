@@ -139,6 +139,7 @@ def _copy(source: np.ndarray, destination: np.ndarray) -> None:
 @compiled
 def _trace(
     query: Query,
+    plain: np.ndarray,
     target: np.ndarray,
     costs: Costs,
     shape: tuple[int, int],
@@ -176,7 +177,7 @@ def _trace(
             step = QUERY_ONLY if i else TARGET_ONLY
         if step == PAIRED:
             identities += codes[i - 1] == target[j - 1]
-            positives += table[i - 1 if by_position else codes[i - 1], target[j - 1]] > 0
+            positives += plain[i - 1 if by_position else codes[i - 1], target[j - 1]] > 0
         else:
             gaps += 1
             gap_openings += step != last
@@ -202,8 +203,9 @@ def _shape(m: int, n: int, scratch_bytes: int) -> tuple[int, int]:
 def align_pairs(
     table: np.ndarray,
     by_position: bool,
-    queries: tuple[np.ndarray, np.ndarray],
-    targets: tuple[np.ndarray, np.ndarray],
+    matrices: np.ndarray,
+    query_codes: np.ndarray,
+    target_codes: np.ndarray,
     pairs: np.ndarray,
     costs: Costs,
     detail: int,
@@ -211,12 +213,15 @@ def align_pairs(
     fields: np.ndarray,
     paths: np.ndarray,
 ) -> None:
-    """Each row of `pairs` has a query, a target, and the start and end of its room in `paths`."""
+    """Each row of `pairs` has the start and the end of a query, a target, and a room in `paths`.
+
+    Unless `matrices` is empty, each pair scores by its own, and `table` only tells the positives.
+    """
     for item in range(len(pairs)):
-        q, t, path_start, path_end = pairs[item, 0], pairs[item, 1], pairs[item, 2], pairs[item, 3]
-        start, stop = queries[1][q], queries[1][q + 1]
-        query = table[start:stop] if by_position else table, by_position, queries[0][start:stop]
-        target, traces = targets[0][targets[1][t] : targets[1][t + 1]], detail >= Detail.COUNTS
+        start, stop = pairs[item, 0], pairs[item, 1]
+        plain = table[start:stop] if by_position else table
+        query = matrices[item] if len(matrices) else plain, by_position, query_codes[start:stop]
+        target, traces = target_codes[pairs[item, 2] : pairs[item, 3]], detail >= Detail.COUNTS
         m, n = stop - start, len(target)
         height, width = shape = _shape(m, n, scratch_bytes)
         chunks = -(-n // width) if m else 0
@@ -230,4 +235,5 @@ def align_pairs(
         own = fields[item]
         own[0], own[1], own[2] = end
         if traces:
-            _trace(query, target, costs, shape, sides, borders, own, paths[path_start:path_end])
+            path = paths[pairs[item, 4] : pairs[item, 5]]
+            _trace(query, plain, target, costs, shape, sides, borders, own, path)

@@ -5,6 +5,7 @@ import numpy as np
 from pairmill.kernels.cuda import DeviceArray
 from pairmill.kernels.protein import gpu_filter, gpu_list, gpu_packed, gpu_wide
 from pairmill.kernels.protein.filter_rule import SHORTEST, among_passed
+from pairmill.kernels.protein.gpu_adjust import ADJUST, adjusted_matrices
 from pairmill.kernels.protein.gpu_packed import FIRST_INEXACT
 from pairmill.kernels.protein.gpu_select import COLLECT, Matrix
 from pairmill.kernels.protein.gpu_wide import align
@@ -28,6 +29,7 @@ from pairmill.kernels.protein.resident import (
 )
 
 __all__ = [
+    "adjusted_matrices",
     "align",
     "align_in_step",
     "all_scores",
@@ -144,4 +146,6 @@ COMPILE_CHECKS = [
     gpu_wide.plan_kernel(_BYTE),
     gpu_wide.wide_kernel(_BYTE, Mode.LOCAL),
     gpu_wide.wide_kernel(_SHORT, Mode.SEMI_GLOBAL),
+    gpu_wide.wide_kernel(_SHORT, Mode.LOCAL, own_matrices=True),
+    ADJUST,
 ]

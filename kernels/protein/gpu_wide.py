@@ -11,6 +11,7 @@ from pairmill.kernels.protein.model import (
     Detail,
     Mode,
     Scoring,
+    Windows,
     field_count,
 )
 from pairmill.kernels.protein.queues import post_warps
@@ -25,8 +26,9 @@ BYTES_PER_PAIR = 24  # on the card, besides its fields and its path
 PAIRS_AT_ONCE = 2**20  # of a grid, to bound the host's temporaries
 
 
-def wide_kernel(entry: np.dtype, mode: Mode) -> Kernel:
-    return Kernel("protein/wide.cu", "align", (("ENTRY", c_type(entry)), ("MODE", mode.name)))
+def wide_kernel(entry: np.dtype, mode: Mode, own_matrices: bool = False) -> Kernel:
+    defines = ("ENTRY", c_type(entry)), ("MODE", mode.name), ("OWN_MATRICES", int(own_matrices))
+    return Kernel("protein/wide.cu", "align", defines)
 
 
 def plan_kernel(entry: np.dtype) -> Kernel:
@@ -40,19 +42,25 @@ def align(
     scoring: Scoring,
     detail: Detail,
     scratch_bytes: int,
+    windows: Windows | None = None,
+    matrices: DeviceArray | None = None,
 ) -> Alignments:
-    """Query `pairs[0][i]` against target `pairs[1][i]`."""
     count = len(pairs[0])
+    if windows:
+        queries = queries.pieces(pairs[0], windows.query_start, windows.query_end)
+        targets = targets.pieces(pairs[1], windows.target_start, windows.target_end)
+        pairs = np.arange(count), np.arange(count)
     listed = [cupy.asarray(side.astype(np.int32, copy=False)) for side in pairs]
     found = cupy.empty((field_count(detail), count), np.int32)
     room = scratch_bytes - found.nbytes - BYTES_PER_PAIR * count
     if detail < Detail.PATH:
-        launch(queries, targets, listed, None, scoring, detail, room, found)
+        launch(queries, targets, listed, None, scoring, detail, room, found, matrices)
         return Alignments(found.get().T)
 
     bounds = offsets_of(queries.lengths[pairs[0]] + targets.lengths[pairs[1]])
     paths = cupy.empty(int(bounds[-1]), np.uint8), cupy.asarray(bounds[1:])
-    launch(queries, targets, listed, None, scoring, detail, room - paths[0].nbytes, found, paths)
+    room -= paths[0].nbytes
+    launch(queries, targets, listed, None, scoring, detail, room, found, matrices, paths)
     fields = found.get()
     offsets = offsets_of(fields[FIELDS.index("length")])
     packed = cupy.empty(int(offsets[-1]), np.uint8)
@@ -100,6 +108,7 @@ def launch(
     detail: Detail,
     scratch_bytes: int,
     fields: DeviceArray,
+    matrices: DeviceArray | None = None,
     paths: tuple[DeviceArray, DeviceArray] | tuple[None, None] = (None, None),
 ) -> None:
     """Align pairs of the lists (query, target) into `fields`, which has a column for each pair.
@@ -114,13 +123,13 @@ def launch(
     order, queues = _form_queues(plan_kernel(table[0].dtype), pairs, count)
     _, counts, lanes, _, words = queues.T
     tickets, needs = -(-counts * lanes // WARP), BORDER_BYTES * words * WARP // lanes
-    kernel = wide_kernel(table[0].dtype, scoring.mode)
+    kernel = wide_kernel(table[0].dtype, scoring.mode, matrices is not None)
     warps, room = kernel.resident_blocks(WARP), scratch_bytes - order.nbytes
     crew = post_warps(tickets.tolist(), needs.tolist(), warps, room)
     kernel.launch(
         len(crew.posts),
         WARP,
-        *(*table, queries.spans, targets.codes, targets.spans),
+        *(matrices, *table, queries.spans, targets.codes, targets.spans),
         *map(np.int32, (scoring.gap_open, scoring.gap_extend, detail)),
         *(*listed, fields, *map(np.int32, fields.shape), *paths),
         *(order, cupy.asarray(queues), np.int32(len(queues)), *crew),

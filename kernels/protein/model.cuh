@@ -5,6 +5,7 @@
 constexpr int PADDING = 27;
 constexpr int BOUNDARY = 28;
 constexpr int TABLE_WIDTH = 32;
+constexpr long long MATRIX_ENTRIES = PADDING * TABLE_WIDTH;
 constexpr int LENGTH_CLASSES = 32;
 
 enum Mode { LOCAL, GLOBAL, SEMI_GLOBAL };

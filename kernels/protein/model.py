@@ -129,6 +129,15 @@ class Selection:
     self_shift: int | None = None
 
 
+class Windows(NamedTuple):
+    """A rectangle of each pair. Coordinates count from 0 and exclude the end."""
+
+    query_start: np.ndarray
+    query_end: np.ndarray
+    target_start: np.ndarray
+    target_end: np.ndarray
+
+
 class Hits(NamedTuple):
     query: np.ndarray
     target: np.ndarray

@@ -1,6 +1,7 @@
 """Sequences on the card."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Self
 
 import cupy
 import numpy as np
@@ -20,12 +21,18 @@ class Resident:
 
     codes: DeviceArray
     spans: DeviceArray
+    host_starts: np.ndarray
     lengths: np.ndarray
     shortest: int
     longest: int
 
     def __len__(self) -> int:
         return len(self.lengths)
+
+    def pieces(self, which: np.ndarray, start: np.ndarray, end: np.ndarray) -> Self:
+        """A set whose sequence i is that stretch of `which[i]`, in the same codes."""
+        starts, lengths = self.host_starts[which] + start, end - start
+        return replace(self, spans=_spans(starts, lengths), host_starts=starts, lengths=lengths)
 
     @property
     def nbytes(self) -> int:
@@ -66,9 +73,9 @@ def _extremes(lengths: np.ndarray) -> tuple[int, int]:
 
 
 def load_plain(sequences: Ragged) -> Resident:
-    lengths = sequences.lengths
-    spans = _spans(sequences.offsets[:-1], lengths)
-    return Resident(cupy.asarray(sequences.values), spans, lengths, *_extremes(lengths))
+    starts, lengths = sequences.offsets[:-1], sequences.lengths
+    codes = cupy.asarray(sequences.values)
+    return Resident(codes, _spans(starts, lengths), starts, lengths, *_extremes(lengths))
 
 
 def load_queries(queries: Queries) -> ResidentQueries:
@@ -88,6 +95,7 @@ def load_targets(targets: Ragged) -> ResidentTargets:
     loaded = ResidentTargets(
         cupy.full(int(starts[-1]) + STREAM_MARGIN + overrun, BOUNDARY, np.uint8),
         _spans(start_of, lengths),
+        start_of,
         lengths,
         plain.shortest,
         plain.longest,

@@ -14,7 +14,8 @@
 // back, a pair of residues is preferred to a gap in the query, and that to a gap in the target; a
 // gap is ended as soon as it can be; a local alignment stops at the first zero.
 //
-// Limit: scores within ±2^30. Defines: MODE, and those of wide.cuh.
+// Limit: scores within ±2^30. Defines: MODE; OWN_MATRICES, whether each pair scores by a matrix of
+// its own; and those of wide.cuh.
 
 #include "queues.cuh"
 #include "wide.cuh"
@@ -43,6 +44,7 @@ struct Cell {
 // One pair, as one lane of its group sees it.
 struct Pair {
     Table<Entry> table;
+    const Entry* plain;  // the matrix that tells positives, where pairs have their own
     Span query;
     const Code* target;
     int m, n, first, extend;
@@ -267,7 +269,7 @@ struct Walk {
         const int rows_before = stripe * pair.lanes * ROWS - pair.padding();
         while (goes_on() && i > rows_before && j - 1 + pair.lane_of(i) >= from) {
             const int lane = pair.lane_of(i), row = pair.row_of(i), code = pair.target[j - 1];
-            const bool same = pair.table.query_codes[pair.query.start + i - 1] == code;
+            const int query_code = pair.table.query_codes[pair.query.start + i - 1];
             const unsigned word = ((unsigned*)pair.notes(j - 1 + lane, lane))[row / NOTES_PER_WORD];
             const unsigned note = word >> 4 * (NOTES_PER_WORD - 1 - row % NOTES_PER_WORD);
             int step = !(note & NOT_PAIRED) ? PAIRED : !(note & NOT_E) ? TARGET_ONLY : QUERY_ONLY;
@@ -278,7 +280,8 @@ struct Walk {
             }
             if (step == PAIRED) {
                 const int gain = ((Entry*)&profile[code][threadIdx.x - pair.lane + lane])[row];
-                identities += same, positives += gain > 0, score -= gain;
+                const int plain = OWN_MATRICES ? pair.plain[query_code * TABLE_WIDTH + code] : gain;
+                identities += query_code == code, positives += plain > 0, score -= gain;
             }
             take(step);
         }
@@ -315,10 +318,10 @@ __device__ Walk trace(const Pair& pair, Profile profile, int detail, Cell& end, 
 
 // Pair p is (query_of[p], target_of[p]). `fields` has `field_count` rows of `pairs` columns.
 __global__ void __launch_bounds__(WARP, 16)
-    align(const Entry* entries, int by_position, const Code* query_codes, const Span* queries,
-          const Code* target_codes, const Span* targets, int open, int extend, int detail,
-          const int* query_of, const int* target_of, int* fields, int field_count, int pairs,
-          Code* paths, const long long* path_ends, const int* order, const Queue* queues,
+    align(const Entry* matrices, const Entry* entries, int by_position, const Code* query_codes,
+          const Span* queries, const Code* target_codes, const Span* targets, int open, int extend,
+          int detail, const int* query_of, const int* target_of, int* fields, int field_count,
+          int pairs, Code* paths, const long long* path_ends, const int* order, const Queue* queues,
           int queue_count, const Post* posts, int* taken, char* scratch) {
     __shared__ Profile profile;
     const Post post = posts[blockIdx.x];
@@ -333,7 +336,8 @@ __global__ void __launch_bounds__(WARP, 16)
         const int p = first + group < queue.count ? order[queue.first + first + group] : -1;
         const Span query = p < 0 ? Span{} : queries[query_of[p]];
         const Span target = p < 0 ? Span{} : targets[target_of[p]];
-        const Pair pair = {{entries, by_position != 0, query_codes}, query,
+        const Entry* own = OWN_MATRICES ? matrices + max(p, 0) * MATRIX_ENTRIES : entries;
+        const Pair pair = {{own, by_position != 0, query_codes}, entries, query,
                            target_codes + target.start, query.length, target.length,
                            open + extend, extend,
                            lanes, (int)threadIdx.x % lanes, (int)queue.window, detail > SCORE,
