@@ -84,7 +84,7 @@ def test_a_set_against_itself_scores_each_pair_once(device, tile_seconds, monkey
     whole, plans = protein.search(TARGETS, **options, **cut), planned(monkeypatch)
     rates = job.LOCAL_RATES if mode == "local" else job.OTHER_MODE_RATES
     tile_seconds(1e7 / getattr(rates, device))
-    monkeypatch.setattr(job, "QUARTERED_SECONDS", 1e6 / getattr(rates, device))
+    monkeypatch.setattr(job.search, "QUARTERED_SECONDS", 1e6 / getattr(rates, device))
     assert protein.search(TARGETS, **options, **cut).equals(whole)
     assert plans[0].cost < 0.6 * sum(map(len, TARGETS)) ** 2
 
@@ -202,15 +202,15 @@ def test_a_database_is_loaded_once(device, monkeypatch):
 
 
 def test_tiles_of_an_unlimited_search_hold_a_bounded_number_of_hits(monkeypatch):
-    monkeypatch.setattr(job, "MOST_HITS", 2 * len(TARGETS))
-    sizes, ranked_hits = [], job.Search._ranked
+    monkeypatch.setattr(job.search, "MOST_HITS", 2 * len(TARGETS))
+    sizes, ranked_hits = [], job.search.Ranking.ranked
     monkeypatch.setattr(
-        job.Search,
-        "_ranked",
+        job.search.Ranking,
+        "ranked",
         lambda s, hits: sizes.append(len(hits["score"])) or ranked_hits(s, hits),
     )
     hits = protein.search(QUERIES * 10, TARGETS, top=0, columns="score", device="cpu")
-    assert max(sizes) <= job.MOST_HITS < len(hits) / 10
+    assert max(sizes) <= job.search.MOST_HITS < len(hits) / 10
 
 
 @pytest.mark.parametrize(("queries", "targets"), [([], ["MK"]), (["MK"], []), ([], [])])

@@ -12,7 +12,8 @@ from pathlib import Path
 
 import numpy as np
 
-from pairmill.kernels.protein.model import LENGTH_CLASSES, LETTERS, Mode, Scoring
+from pairmill.kernels.protein.adjustment import AMINO_CODES, Adjustment
+from pairmill.kernels.protein.model import LENGTH_CLASSES, NARROW_SCORES, Mode, Scoring
 from pairmill.workflows.protein.residues import LONGEST_SEQUENCE
 from pairmill.workflows.protein.substitution import named_matrix
 
@@ -22,7 +23,9 @@ LOWEST_Z, HIGHEST_Z = -39, 9  # beyond these, the normal distribution's integral
 KNOTS_PER_UNIT = 512  # enough for 12 digits within ±8
 # Query lengths for which floors are worked out. Finer steps leave fewer candidates to check.
 _LENGTH_STEPS = np.append(0, np.geomspace(1, 2 * LONGEST_SEQUENCE, 73))
-_STANDARD = np.ix_(*[[LETTERS.index(letter) for letter in "ACDEFGHIKLMNPQRSTVWY"]] * 2)
+_STANDARD = np.ix_(AMINO_CODES, AMINO_CODES)
+# Adjusted, BLOSUM62 has blastp's 0.44 nats of relative entropy. Other matrices gain in proportion.
+ENTROPY_GAIN = 0.44 / 0.4012
 
 
 @dataclass(frozen=True)
@@ -118,10 +121,7 @@ def statistics_for(scoring: Scoring, database_size: int) -> Statistics | str:
     """BLAST's constants for this scoring, or the reason why there are none."""
     if scoring.mode != Mode.LOCAL:
         return "they are defined for local alignment only"
-    for name in _constants():
-        if np.array_equal(named_matrix(name)[_STANDARD], scoring.matrix[_STANDARD]):
-            break
-    else:
+    if (name := _name_of(scoring.matrix)) is None:
         return f"BLAST has constants only for {', '.join(sorted(_constants()))}"
     by_gaps = _constants()[name]
     gapped = by_gaps.get(f"{scoring.gap_open}/{scoring.gap_extend}")
@@ -140,6 +140,28 @@ def statistics_for(scoring: Scoring, database_size: int) -> Statistics | str:
         tau=twice_first * (ungapped["alpha"] - gapped["sigma"]),
         database_size=database_size,
     )
+
+
+def why_unadjustable(scoring: Scoring, has_profile: bool) -> str | None:
+    """The reason why scores cannot be adjusted to composition, if there is one."""
+    if has_profile:
+        return "a profile has no matrix to adjust"
+    if isinstance(cause := statistics_for(scoring, 1), str):
+        return f"it takes a scoring that has E-values, and {cause}"
+    if scoring.matrix.dtype != np.int8:
+        return f"every score must lie from {NARROW_SCORES[0]} to {NARROW_SCORES[-1]}"
+    return None
+
+
+def adjustment_for(scoring: Scoring) -> Adjustment:
+    """It must be adjustable."""
+    ungapped = _constants()[str(_name_of(scoring.matrix))]["/"]
+    return Adjustment(ungapped["lambda"], ENTROPY_GAIN * ungapped["lambda"] / ungapped["a"])
+
+
+def _name_of(matrix: np.ndarray) -> str | None:
+    own = matrix[_STANDARD]
+    return next((n for n in _constants() if np.array_equal(named_matrix(n)[_STANDARD], own)), None)
 
 
 @functools.cache
