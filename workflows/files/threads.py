@@ -1,16 +1,17 @@
-"""Working on the pieces of a stream side by side."""
+"""Threads for a stream: working on its pieces side by side, and writing behind it."""
 
 import os
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from typing import TypeVar
+from typing import Any, Self, TypeVar
 
 Piece = TypeVar("Piece")
 Parsed = TypeVar("Parsed")
 
 THREADS_VARIABLE = "NUMBA_NUM_THREADS"
 MOST_THREADS = 8  # more would only hold memory: one thread must read for them all
+BACKLOG = 4  # calls that a lane holds: more ride out a slow one, and take memory
 
 
 def thread_count() -> int:
@@ -50,3 +51,29 @@ def mapped_in_order(
             yield pending.popleft().result()
     if fault:
         raise fault
+
+
+class Lane:
+    """A thread that makes calls in order. A fault is raised by a later `submit`, or by `wait`."""
+
+    def __init__(self) -> None:
+        self._thread = ThreadPoolExecutor(1, "pairmill-lane")
+        self._pending: deque[Future[Any]] = deque()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._thread.shutdown(cancel_futures=True)
+
+    @property
+    def is_idle(self) -> bool:
+        return not self._pending or self._pending[-1].done()
+
+    def submit(self, function: Callable[..., Any], *arguments: Any) -> None:
+        self.wait(BACKLOG - 1)
+        self._pending.append(self._thread.submit(function, *arguments))
+
+    def wait(self, leaving: int = 0) -> None:
+        while len(self._pending) > leaving:
+            self._pending.popleft().result()

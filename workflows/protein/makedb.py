@@ -4,7 +4,6 @@ import os
 import shutil
 import tempfile
 from collections.abc import Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -18,42 +17,37 @@ from pairmill.pipeline.dataset import Dataset, digest_text
 from pairmill.pipeline.errors import InputError, first_few
 from pairmill.workflows.files.names import COMPRESSED, STDIN, STDOUT, PathLike, name_of
 from pairmill.workflows.files.output import check_outputs, open_output
+from pairmill.workflows.files.threads import Lane
 from pairmill.workflows.protein.damage import check_sequences
 from pairmill.workflows.protein.gathering import Census
 from pairmill.workflows.protein.labels import Labels, Naming
 from pairmill.workflows.protein.read import read_records
 from pairmill.workflows.protein.read.prepared import ALIGNMENT, is_prepared, packed_header
-from pairmill.workflows.protein.residues import Records
 from pairmill.workflows.protein.sequences import Sequences
 
 COPY_BYTES = 2**22
+SYNC_BYTES = 2**27  # the disk starts on so many while more are made, or the end would wait for all
 
 
 def prepare(sources: Sequence[PathLike], path: PathLike, mask: bool = False) -> tuple[int, int]:
     """Join FASTA files, in memory that does not grow. Gives the sequences' and residues' counts."""
     _check_target(path, sources)
     _check_sources(sources)
-    with _drafting(path) as draft, ThreadPoolExecutor(1, "pairmill-write") as writer:
-        census, written = Census(draft.scratch()), list[Future[None]]()
-
-        def write(batch: Records) -> None:
-            draft.append(census.add(batch))
-
+    with _drafting(path) as draft, Lane() as counting:
+        census = Census(draft.scratch())
         for source in sources:
             for batch in read_records(source):
                 if batch.profile is not None:
                     raise InputError(f"{name_of(source)} is a PSSM; makedb takes FASTA files")
-                written.append(writer.submit(write, batch))
-                if len(written) > 2:
-                    written.pop(0).result()
-        for pending in written:
-            pending.result()
+                counting.submit(lambda batch: draft.append(census.add(batch)), batch)
+        counting.wait()
         titles = Dataset(**{name: draft.so_far(name) for name in ("titles", "title_offsets")})
-        name = first_few([name_of(source) for source in sources])
-        census.warn_of_oddities(name, Labels(titles, Naming.FIRST_WORD))
         if mask:
             _add_masked(draft, Ragged(draft.so_far("codes"), draft.so_far("offsets")))
-        draft.finish(Naming.FIRST_WORD, census.longest, census.looks_like_dna)
+        counting.submit(draft.finish, Naming.FIRST_WORD, census.longest, census.looks_like_dna)
+        name = first_few([name_of(source) for source in sources])
+        census.warn_of_oddities(name, Labels(titles, Naming.FIRST_WORD))
+        counting.wait()
     return census.count, census.residue_count
 
 
@@ -103,12 +97,19 @@ def _check_sources(sources: Sequence[PathLike]) -> None:
 
 @dataclass
 class _Array:
-    """One that grows at the end of a file."""
+    """One that grows at the end of a file, on a thread of its own."""
 
     file: IO[bytes]
+    lane: Lane
     dtype: np.dtype
     shape: list[int]
     digest: Any = field(default_factory=xxhash.xxh3_128)
+
+    def write(self, part: np.ndarray) -> None:
+        content = part.reshape(-1).view(np.uint8).data
+        self.file.write(content)
+        self.digest.update(content)
+        self.shape[0] += len(part)
 
 
 class _Draft:
@@ -117,6 +118,7 @@ class _Draft:
     def __init__(self, file: IO[bytes], folder: Path, stack: ExitStack) -> None:
         self._file, self._folder, self._stack = file, folder, stack
         self._arrays: dict[str, _Array] = {}
+        self._syncing, self._unsynced = stack.enter_context(Lane()), 0
         file.seek(ALIGNMENT)
 
     def scratch(self) -> IO[bytes]:
@@ -126,34 +128,42 @@ class _Draft:
         for name, part in parts.items():
             if name not in self._arrays:
                 file = self._file if name == "codes" else self.scratch()
-                self._arrays[name] = _Array(file, part.dtype, [0, *part.shape[1:]])
-            array, content = self._arrays[name], part.reshape(-1).view(np.uint8).data
-            array.file.write(content)
-            array.digest.update(content)
-            array.shape[0] += len(part)
+                lane = self._stack.enter_context(Lane())
+                self._arrays[name] = _Array(file, lane, part.dtype, [0, *part.shape[1:]])
+            self._arrays[name].lane.submit(self._arrays[name].write, part)
+        self._grown_by(len(parts.get("codes", ())))
 
     def so_far(self, name: str) -> np.ndarray:
         array = self._arrays[name]
+        array.lane.wait()
         array.file.flush()
         return np.memmap(array.file, array.dtype, "r") if array.shape[0] else np.empty(0, np.uint8)
 
     def finish(self, naming: Naming, longest: int, dna: bool, profile_peak: int = 0) -> None:
         entries = {}
-        for name, array in sorted(self._arrays.items()):
+        for name, array in sorted(self._arrays.items()):  # the codes are first
+            array.lane.wait()
             offset = ALIGNMENT if array.file is self._file else self._move_in(array.file)
             entries[name] = {"dtype": array.dtype.name, "shape": array.shape, "offset": offset}
             entries[name]["digest"] = digest_text(array.dtype, array.shape, array.digest)
         header = {"bytes": self._file.tell(), "ids": naming, "longest": longest, "dna": dna}
         self._file.seek(0)
         self._file.write(packed_header(header | {"profile_peak": profile_peak, "arrays": entries}))
+        self._syncing.wait()  # the disk's refusal is reported only once
 
     def _move_in(self, waiting: IO[bytes]) -> int:
         self._file.write(bytes(-self._file.tell() % ALIGNMENT))
         offset = self._file.tell()
-        with waiting:
-            waiting.seek(0)
-            shutil.copyfileobj(waiting, self._file, COPY_BYTES)
+        waiting.seek(0)
+        while content := waiting.read(COPY_BYTES):
+            self._grown_by(self._file.write(content))
         return offset
+
+    def _grown_by(self, size: int) -> None:
+        self._unsynced += size
+        if self._unsynced >= SYNC_BYTES and self._syncing.is_idle:
+            self._syncing.submit(os.fdatasync, self._file.fileno())
+            self._unsynced = 0
 
 
 @contextmanager

@@ -11,7 +11,7 @@ from typing import IO
 
 import numpy as np
 
-from pairmill.kernels.ragged import Ragged
+from pairmill.kernels.ragged import Ragged, offsets_of
 
 RUN_IDS = 2**19  # held and sorted at once; with fewer, the way back takes more and smaller reads
 RANGE_BITS = 11  # enough ranges that each is no larger than a run, up to a billion ids
@@ -21,17 +21,20 @@ _ENTRY_BYTES = 3 * 8
 
 
 def hashes_of(ids: Ragged) -> np.ndarray:
-    """Two words for each: sums of its bytes, with a random weight for each position."""
+    """Two sums for each, of its bytes in fours, with a random weight for each position."""
     lengths = ids.lengths
-    noise = hashlib.shake_128().digest(16 * int(lengths.max(initial=0)))
-    positions = np.arange(len(ids.values)) - np.repeat(ids.offsets[:-1], lengths)
-    values, filled = ids.values + np.uint64(1), np.flatnonzero(lengths)
-    hashes = np.zeros((len(ids), 2), np.uint64)
-    for word in (_HIGH, _LOW):
-        terms = np.frombuffer(noise, np.uint64)[word::2].take(positions)
-        terms *= values
-        hashes[filled, word] = np.add.reduceat(terms, ids.offsets[filled])
-    return hashes
+    counts = lengths // 4 + 1
+    bounds = offsets_of(counts)
+    positions = np.arange(bounds[-1]) - np.repeat(bounds[:-1], counts)
+    padded = np.append(ids.values, np.zeros(4, np.uint8))
+    from_any_byte = np.ndarray(len(padded) - 3, "<u4", padded, strides=(1,))
+    words = from_any_byte[np.repeat(ids.offsets[:-1], counts) + 4 * positions].astype(np.uint64)
+    # A 1 takes the place of what follows the id, so that no final zero goes unseen.
+    end, lasts = (1 << 8 * (lengths % 4)).astype(np.uint64), bounds[1:] - 1
+    words[lasts] = words[lasts] & (end - 1) | end
+    noise = np.frombuffer(hashlib.shake_128().digest(16 * int(counts.max(initial=0))), np.uint64)
+    sums = (np.add.reduceat(words * noise[word::2][positions], bounds[:-1]) for word in range(2))
+    return np.column_stack(list(sums))
 
 
 class Repeats:

@@ -40,9 +40,13 @@ class Records:
 
 
 def encode(
-    name: str, text: Ragged, titles: pa.Array, naming: Naming, locate: Callable[[int], str]
+    name: str,
+    text: Ragged,
+    titles: pa.Array,
+    naming: Naming,
+    fault: Callable[[int, str], Exception],
 ) -> Records:
-    """`text` has each sequence's characters, and `locate` puts a position among them in words.
+    """`text` has each sequence's characters, and `fault` makes an error of a position and a cause.
 
     Every long step frees the interpreter's lock.
     """
@@ -55,7 +59,7 @@ def encode(
         if kinds.max() == _INVALID:
             at = int(others[kinds.argmax()])
             character = text.values[at : at + 4].tobytes().decode(errors="replace")[0]
-            raise InputError(f"{locate(at)}: {character!r} is not a residue")
+            raise fault(at, f"{character!r} is not a residue")
         gaps = int(np.count_nonzero(kinds == _GAP))
         blanks = others[kinds != STOP]
         codes, offsets = _without(codes, offsets, blanks)

@@ -2,6 +2,7 @@
 
 import codecs
 from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
 from functools import partial
 from typing import NamedTuple
 
@@ -23,48 +24,60 @@ LONGEST_LINE = 4 * LONGEST_SEQUENCE  # bytes, which leaves room for gaps and bla
 CHUNKS_IN_PIECE = 4
 
 
-class _Piece(NamedTuple):
-    """Whole records, which end with a line break."""
-
-    text: bytes
-    lines_before: int
+_Piece = list[bytes | memoryview]  # whole records, which end with a line break
 
 
-class _Foreign(NamedTuple):
-    """A piece's titles that are not UTF-8, and the place of the first."""
+class _Parsed(NamedTuple):
+    """`foreign` is the first line whose title is not UTF-8, and the bytes of all such titles."""
 
-    text: bytes
-    place: str
+    records: Records
+    lines: int
+    foreign: tuple[int, bytes] | None
+
+
+@dataclass
+class _Fault(Exception):
+    """Lines count from the piece's start: only when its turn comes are those before it known."""
+
+    line: int
+    column: int | None
+    cause: str
 
 
 def read_fasta(name: str, chunks: Iterable[bytes]) -> Iterator[Records]:
     """The file's records, in batches of a few chunks."""
-    count, warned = 0, False
-    for records, foreign in parsed_in_order(partial(_parse, name), _pieces(name, chunks)):
-        if foreign and not warned:
-            decode(*foreign)  # for its warning, which belongs on the caller's thread
-            warned = True
-        count += len(records.residues)
-        yield records
+    count, line, warned = 0, 1, False
+    try:
+        for records, lines, foreign in parsed_in_order(
+            partial(_parse, name), _pieces(name, chunks)
+        ):
+            if foreign and not warned:
+                decode(foreign[1], f"{name}, line {line + foreign[0]}")  # for its warning
+                warned = True
+            count, line = count + len(records.residues), line + lines
+            yield records
+    except _Fault as fault:
+        column = "" if fault.column is None else f", column {fault.column + 1}"
+        raise InputError(f"{name}, line {line + fault.line}{column}: {fault.cause}") from None
     if not count:
         raise InputError(f"{name}: the file is empty: no line starts with '>'")
 
 
 def _pieces(name: str, chunks: Iterable[bytes]) -> Iterator[_Piece]:
-    held: list[bytes] = []
-    size, lines_before, next_trial = 0, 0, LONGEST_LINE
+    """It neither copies nor counts, since this one thread feeds all the others."""
+    held: _Piece = []
+    size, next_trial = 0, LONGEST_LINE
     for chunk in chunks:
-        if len(held) + 1 >= CHUNKS_IN_PIECE and (cut := _last_header(chunk)):
-            text = b"".join([*held, chunk[:cut]])
-            yield _Piece(text, lines_before)
-            lines_before += int(np.count_nonzero(np.frombuffer(text, np.uint8) == NEWLINE))
-            held, size, next_trial, chunk = [], 0, LONGEST_LINE, chunk[cut:]
-        held.append(chunk)
-        size += len(chunk)
+        cut = _last_header(chunk) if len(held) >= CHUNKS_IN_PIECE else 0
+        if cut:
+            yield [*held, memoryview(chunk)[:cut]]
+            held, size, next_trial = [], 0, LONGEST_LINE
+        held.append(memoryview(chunk)[cut:])
+        size += len(held[-1])
         if size > next_trial:  # find the fault before a whole genome fills the memory
-            _parse(name, _Piece(b"".join([*held, b"\n"]), lines_before))
+            _parse(name, [*held, b"\n"])
             next_trial *= 2
-    yield _Piece(b"".join([*held, b"\n"]), lines_before)
+    yield [*held, b"\n"]
 
 
 def _last_header(chunk: bytes) -> int:
@@ -72,43 +85,36 @@ def _last_header(chunk: bytes) -> int:
     return chunk.rfind(b"\n>") + 1 or chunk.rfind(b"\n" + codecs.BOM_UTF8 + b">") + 1
 
 
-def _parse(name: str, piece: _Piece) -> tuple[Records, _Foreign | None]:
+def _parse(name: str, piece: _Piece) -> _Parsed:
     """Every long step is NumPy's or Arrow's, and frees the interpreter's lock."""
-    data = np.frombuffer(piece.text, np.uint8)
+    data = np.concatenate([np.frombuffer(chunk, np.uint8) for chunk in piece])
     if data.max() > 127:  # web pages leave the first, and files joined by `cat` the second
-        text = piece.text.replace("\N{NO-BREAK SPACE}".encode(), b" ").replace(codecs.BOM_UTF8, b"")
-        data = np.frombuffer(text, np.uint8)
+        text = data.tobytes().replace("\N{NO-BREAK SPACE}".encode(), b" ")
+        data = np.frombuffer(text.replace(codecs.BOM_UTF8, b""), np.uint8)
     ends = np.flatnonzero(data == NEWLINE)
     starts = np.concatenate([[0], ends[:-1] + 1])
-
-    def place(line: int) -> str:
-        return f"{name}, line {piece.lines_before + line + 1}"
-
     if (widths := ends - starts).max() > LONGEST_LINE:
-        raise InputError(
-            f"{place(int(widths.argmax()))}: longer than {LONGEST_LINE:,} bytes; "
-            f"a sequence may have {LONGEST_SEQUENCE:,} residues"
-        )
+        limit = f"a sequence may have {LONGEST_SEQUENCE:,} residues"
+        raise _Fault(int(widths.argmax()), None, f"longer than {LONGEST_LINE:,} bytes; {limit}")
     firsts = data[starts]
     headers = np.flatnonzero(firsts == HEADER)
     plain = np.flatnonzero((firsts != HEADER) & (firsts != COMMENT))
     lines = text_bytes(_spans(data, starts[plain], ends[plain]))
     offsets = lines.offsets[np.append(np.searchsorted(plain, headers), len(plain))]
 
-    def locate(at: int, skipped: int = offsets[0]) -> str:
+    def fault(at: int, cause: str, skipped: int = offsets[0]) -> _Fault:
         line = np.searchsorted(lines.offsets, at + skipped, side="right") - 1
-        return f"{place(plain[line])}, column {at + skipped - lines.offsets[line] + 1}"
+        return _Fault(plain[line], at + skipped - lines.offsets[line], cause)
 
     if (stray := lines.values[: offsets[0]] > SPACE).any():
-        cause = "not FASTA: no line before it starts with '>'"
-        raise InputError(f"{locate(int(stray.argmax()), 0)}: {cause}")
+        raise fault(int(stray.argmax()), "not FASTA: no line before it starts with '>'", 0)
     titles, foreign = _spans(data, starts[headers] + 1, ends[headers]), None
     if others := _not_utf8(titles):
         titles, raw = _decoded(titles, others)
-        foreign = _Foreign(raw, place(headers[others[0]]))
+        foreign = headers[others[0]], raw
     letters = Ragged(lines.values[offsets[0] :], offsets - offsets[0])
     titles = pc.ascii_trim_whitespace(titles)
-    return encode(name, letters, titles, Naming.FIRST_WORD, locate), foreign
+    return _Parsed(encode(name, letters, titles, Naming.FIRST_WORD, fault), len(ends), foreign)
 
 
 def _spans(data: np.ndarray, starts: np.ndarray, ends: np.ndarray) -> pa.Array:

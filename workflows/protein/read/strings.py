@@ -64,9 +64,10 @@ def _encoded(name: str, strings: list[Any], labels: range | list[str], naming: N
     offsets = offsets_of(np.fromiter(map(len, texts), np.int64))
     text = Ragged(np.frombuffer(b"".join(texts), np.uint8), offsets)
 
-    def locate(at: int) -> str:
+    def fault(at: int, cause: str) -> Exception:
         index = int(np.searchsorted(offsets, at, side="right")) - 1
-        return f"{name}[{labels[index]!r}], character {at - offsets[index] + 1}"
+        character = at - offsets[index] + 1
+        return InputError(f"{name}[{labels[index]!r}], character {character}: {cause}")
 
     if isinstance(labels, list):
         titles = string_array(labels)
@@ -76,7 +77,7 @@ def _encoded(name: str, strings: list[Any], labels: range | list[str], naming: N
         )
     else:
         titles = number_array(np.arange(labels.start, labels.stop)).cast(pa.large_string())
-    return encode(name, text, titles, naming, locate)
+    return encode(name, text, titles, naming, fault)
 
 
 def _as_bytes(name: str, label: object, sequence: Any) -> bytes:
