@@ -96,7 +96,7 @@ def grid(
 
 def spanned(offsets: np.ndarray) -> Callable[[range], float]:
     """The weight of a run of items, where item i weighs `offsets[i + 1] - offsets[i]`."""
-    return lambda items: float(offsets[items.stop] - offsets[items.start])
+    return lambda items: float(offsets.item(items.stop) - offsets.item(items.start))
 
 
 def split_count(count: int, most: float) -> list[range]:
@@ -112,11 +112,11 @@ def split_weighted(offsets: np.ndarray, most: float, most_items: float = math.in
     """
     count, cuts = len(offsets) - 1, [0]
     while (start := cuts[-1]) < count:
-        left = float(offsets[-1] - offsets[start])
+        base = offsets.item(start)  # Python's numbers, which a damaged file cannot overflow
+        left = float(offsets.item(-1) - base)
         even_share = left / max(1, math.ceil(left / max(most, 1)))
-        base = int(offsets[start]) if offsets.dtype.kind in "iu" else float(offsets[start])
-        stop = min(_first_above(offsets, base + even_share), count)
-        if offsets[stop] - base > most:
+        stop = min(start + _first_above(offsets[start:], base + even_share), count)
+        if offsets.item(stop) - base > most:
             stop -= 1
         cuts.append(int(max(start + 1, min(stop, start + most_items))))
     return [range(start, stop) for start, stop in pairwise(cuts)]

@@ -51,11 +51,11 @@ class Labels:
         starts, ends = offsets[indices], offsets[indices + 1]
         if np.any((starts < 0) | (ends < starts) | (ends > len(utf8))):
             raise damaged(self.data, "a title lies outside the titles")
-        titles = text_array(utf8, offsets).take(number_array(indices))
         try:
+            titles = text_array(utf8, offsets).take(number_array(indices))
             titles.validate(full=True)
         except pa.ArrowInvalid:
-            raise damaged(self.data, "a title is not UTF-8") from None
+            raise damaged(self.data, "its titles are not sound UTF-8") from None
         return titles
 
     def ids_at(self, indices: np.ndarray) -> pa.Array:
