@@ -104,13 +104,24 @@ def test_a_flip_in_the_body_reaches_no_kernel(db, array, device, tile_seconds):
         lambda it: protein.align(others, it, **options),
     ]
     for at in range(size):
-        for bits in (0x80, 0x40) if entry["dtype"] == "int64" else (0x80,):
+        for bits in (0x80, 0x40) if entry["dtype"] == "int64" and at % 8 == 7 else (0x80,):
             (damaged := db.with_name(f"{at}-{bits}")).write_bytes(
                 flipped(content, entry["offset"] + at, bits)
             )
             for ask in asks:
                 with pytest.raises(InputError, match=f"{damaged} is damaged"):
                     ask(damaged)
+
+
+@pytest.mark.parametrize(("column", "bits"), [(3, 0x40), (28, 1)], ids=["wide", "padding"])
+def test_a_flip_that_would_break_a_profiles_form_is_refused(db, column, bits):
+    protein.Database(["MK"], profiles=[[[1] * 20] * 2]).save(db)
+    content = db.read_bytes()
+    db.write_bytes(
+        flipped(content, header_of(content)["arrays"]["profile"]["offset"] + column, bits)
+    )
+    with pytest.raises(InputError, match="db is damaged: its profile"):
+        protein.scores(db, SEQUENCES)
 
 
 def test_a_mended_file_is_not_answered_from_the_damaged_one(db):

@@ -5,7 +5,7 @@ The kernels trust their codes and offsets. A letter that has turned into another
 
 import numpy as np
 
-from pairmill.kernels.protein.model import LETTERS
+from pairmill.kernels.protein.model import LETTERS, NARROW_SCORES
 from pairmill.kernels.ragged import Ragged
 from pairmill.pipeline.dataset import Dataset
 from pairmill.pipeline.errors import InputError
@@ -21,6 +21,8 @@ def check_sequences(data: Dataset, items: range) -> None:
         offsets = data["offsets"][items.start : items.stop + 1]
         _check_spans(data, offsets[:-1], offsets[1:], data["lengths"][items.start : items.stop])
         _check_codes(data, data["codes"][offsets[0] : offsets[-1]])
+        if "profile" in data.names:
+            _check_profile(data, data["profile"][offsets[0] : offsets[-1]])
 
 
 def take_sequences(data: Dataset, indices: np.ndarray) -> Ragged:
@@ -41,3 +43,10 @@ def _check_spans(data: Dataset, starts: np.ndarray, ends: np.ndarray, lengths: n
 def _check_codes(data: Dataset, codes: np.ndarray) -> None:
     if codes.max(initial=0) >= len(LETTERS):
         raise damaged(data, "it holds a code that is no residue's")
+
+
+def _check_profile(data: Dataset, rows: np.ndarray) -> None:
+    extremes = int(rows.min(initial=0)), int(rows.max(initial=0))
+    fits = rows.itemsize > 1 or all(score in NARROW_SCORES for score in extremes)
+    if not fits or rows[:, len(LETTERS) :].any():
+        raise damaged(data, "its profile holds a score that cannot be there")
