@@ -52,6 +52,12 @@ def gather(values: np.ndarray, starts: np.ndarray, lengths: np.ndarray) -> Ragge
     if offsets[-1] > LONG_RUN * len(lengths):
         runs = zip(starts.tolist(), (starts + lengths).tolist(), strict=True)
         return Ragged(np.concatenate([values[start:stop] for start, stop in runs]), offsets)
+    return Ragged(values[positions_in(starts, lengths)], offsets)
+
+
+def positions_in(starts: np.ndarray, lengths: np.ndarray) -> np.ndarray:
+    """Each `range(start, start + length)`, end to end."""
+    offsets = offsets_of(lengths)
     positions = np.repeat(starts - offsets[:-1], lengths)
     positions += np.arange(offsets[-1])
-    return Ragged(values[positions], offsets)
+    return positions

@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from pairmill.kernels.protein.model import Scoring, Step
-from pairmill.kernels.ragged import gather, offsets_of
+from pairmill.kernels.ragged import gather, offsets_of, positions_in
 from pairmill.pipeline.job import Result
 from pairmill.pipeline.planning import split_weighted
 from pairmill.workflows.protein.residues import ASCII_OF_CODE
@@ -124,9 +124,10 @@ class Found:
     def is_positive(self) -> np.ndarray:
         """For each step, whether it pairs letters that score above 0."""
         queries, paired = self.queries, self["steps"] == Step.PAIRED
-        by_position = queries.profile is not None
-        rows = np.arange(queries.residue_count) if by_position else queries.data["codes"]
-        has_query, rows = self.along_path("query", rows)
+        has_query, rows = self.along_path("query", queries.data["codes"])
+        if queries.profile is not None:
+            first = queries.data["offsets"][self["query"]] + self["query_start"]
+            rows = positions_in(first, self["query_end"] - self["query_start"])
         has_target, codes = self.along_path("target", self.targets.data["codes"])
         table = self.scoring.matrix if queries.profile is None else queries.profile
         positive = np.zeros(len(paired), bool)
