@@ -107,12 +107,26 @@ def test_any_database_can_be_saved(tmp_path, sequences, peak):
     assert found.equals(wanted)
 
 
+def test_both_ways_mask_the_same_residues(fasta, tmp_path):
+    fasta.write_text(f"{FASTA}>repeats\n{'Q' * 60}\n")
+    prepare([fasta], tmp_path / "made", mask=True)
+    protein.Database(fasta).save(tmp_path / "saved", mask=True)
+    assert (tmp_path / "made").read_bytes() == (tmp_path / "saved").read_bytes()
+
+
 def test_profiles_may_be_added_to_it(db, fasta):
     profiles = [RNG.integers(-5, 5, (len(target), 20)) for target in TARGETS]
     added = pickle.loads(pickle.dumps(protein.Database(db, profiles=profiles)))
     assert (
         protein.scores(added, QUERIES) == protein.scores(fasta, QUERIES, profiles=profiles)
     ).all()
+
+
+def test_a_saved_profile_marks_its_own_positives(command, tmp_path):
+    likes_w = [[5 if letter == "W" else -5 for letter in protein.PROFILE_LETTERS[:20]]]
+    protein.Database(["MK", "AAAA"], profiles=[[[-5] * 20] * 2, likes_w * 4]).save(tmp_path / "db")
+    done = command("search", tmp_path / "db", "-", "--format", "pairwise", stdin=b">t\nWWWW\n")
+    assert "AAAA  4\n          ++++\n" in done.stdout
 
 
 def test_it_remembers_that_it_looks_like_dna(tmp_path):

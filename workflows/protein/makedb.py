@@ -53,9 +53,7 @@ def prepare(sources: Sequence[PathLike], path: PathLike, mask: bool = False) -> 
 
 def save(sequences: Sequences, path: PathLike, mask: bool = False) -> None:
     _check_target(path, [file.path for file in sequences.data.mapped])
-    if sequences.path and (
-        sequences.masked or not mask
-    ):  # as it is, so that no damage gets a new digest
+    if sequences.path and (sequences.masked or not mask):  # a copy gives no damage a new digest
         sequences.data.mapped[0].check_unchanged()
         with sequences.path.open("rb") as source, open_output(path) as file:
             return shutil.copyfileobj(source, file, COPY_BYTES)
@@ -137,7 +135,9 @@ class _Draft:
         array = self._arrays[name]
         array.lane.wait()
         array.file.flush()
-        return np.memmap(array.file, array.dtype, "r") if array.shape[0] else np.empty(0, np.uint8)
+        if not array.shape[0]:  # nothing cannot be mapped
+            return np.empty(0, array.dtype)
+        return np.memmap(array.file, array.dtype, "r", ALIGNMENT * (array.file is self._file))
 
     def finish(self, naming: Naming, longest: int, dna: bool, profile_peak: int = 0) -> None:
         entries = {}
