@@ -20,13 +20,16 @@ from distributed import Client
 import pairmill
 from benchmarks.harness import Measurement, main, median_seconds, peak_bytes
 from benchmarks.protein import SCORES_ONLY, check_hits
-from benchmarks.protein_inputs import cells, four_proteomes, proteins, random_set
+from benchmarks.protein_inputs import cells, four_proteomes, proteins, random_set, write_fasta
 from benchmarks.simulation import CARD, MEASURED_RATE, SleepingSearch, many_workers, sequences_like
 from pairmill import protein, sparse
+from pairmill.pipeline.dataset import Dataset
 from pairmill.pipeline.job import Job, Rates, Workspace
 from pairmill.pipeline.planning import grid, split_count
 from pairmill.pipeline.run import plan, run
 from pairmill.workflows.protein.hit_columns import STANDARD
+from pairmill.workflows.protein.makedb import prepare
+from pairmill.workflows.protein.read.prepared import open_prepared
 from pairmill.workflows.protein.request import Request
 from pairmill.workflows.protein.settings import Filters, Scheme
 from pairmill.workflows.protein.write import table_writer
@@ -56,18 +59,27 @@ def through_a_cluster() -> Measurement:
 
 
 def _searched(job: SleepingSearch, **options) -> float:
-    """Its seconds, with the inputs' digests and their staging."""
+    """Its seconds, with the staging and the digests of inputs that need them."""
     start = time.perf_counter()
     hits = sum(len(result["score"]) for _, result in run(job, {"quiet": True} | options))
     assert hits == len(job.queries["lengths"]) * job.top
     return time.perf_counter() - start
 
 
-def simulated(workers: int, speed_up: int) -> Measurement:
-    """A quicker card gets the same tiles, and so many more of them."""
-    rate, ecoli, proteomes = MEASURED_RATE * speed_up, proteins("ecoli"), four_proteomes()
-    targets = sequences_like(proteomes, len(proteomes) * round(32 * speed_up**0.5))
-    residues = SIMULATED_SECONDS * workers * rate / len(targets["codes"])
+def simulations() -> Iterator[Measurement]:
+    """A card ten times as quick gets ten times the targets, in tiles that take a tenth as long."""
+    for speed_up in (1, 10):
+        with tempfile.TemporaryDirectory() as folder:
+            fasta, prepared = Path(folder, "fasta"), Path(folder, "db")
+            prepare([write_fasta(fasta, four_proteomes() * 32)] * speed_up, prepared)
+            targets = open_prepared(prepared).data
+            yield from (
+                simulated(workers, MEASURED_RATE * speed_up, targets) for workers in (64, 256)
+            )
+
+
+def simulated(workers: int, rate: float, targets: Dataset) -> Measurement:
+    ecoli, residues = proteins("ecoli"), SIMULATED_SECONDS * workers * rate / len(targets["codes"])
     queries = sequences_like(ecoli, round(residues / np.mean([len(it) for it in ecoli])))
     job = SleepingSearch.of(queries, targets, rate=rate)
     with many_workers(workers) as client, tempfile.TemporaryDirectory() as run_dir:
@@ -227,7 +239,7 @@ def measure(device: str) -> Iterator[Measurement]:
     yield from client_traffic()
     yield from block_loads()
     yield planning()
-    yield from (simulated(workers, speed_up) for workers in (64, 256) for speed_up in (1, 10))
+    yield from simulations()
 
 
 if __name__ == "__main__":

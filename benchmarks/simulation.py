@@ -97,6 +97,7 @@ def many_workers(count: int) -> Iterator[Client]:
             for host in hosts:
                 host.start()
             client.wait_for_workers(count, timeout=600)
+            client.run(int)  # a worker's first TLS connection is slow, and belongs to its start
             yield client
         finally:
             for host in hosts:

@@ -70,10 +70,13 @@ class Pace:
         most = max(LONG_TASK_SECONDS, threads / TASKS_A_SECOND)
         return min(max(left / threads / TASKS_IN_HAND, least), most)
 
-    @property
-    def most_steps(self) -> int:
-        """In a task, so that it need not end early for the size of its results."""
-        return max(1, min(MOST_STEPS, int(MOST_RETURNED_BYTES / 2 / (self._returned.value or 1))))
+    def most_steps(self, steps_left: int, threads: int) -> int:
+        """In a task, so that it leaves some to the others, and its results are not too large."""
+        in_reach = self.open_bands(threads) * self._groups.plan.blocks / TASKS_IN_HAND
+        if not self.slowest:  # nothing has been timed yet
+            in_reach = min(in_reach, steps_left)
+        fitting = MOST_RETURNED_BYTES / 2 / (self._returned.value or 1)
+        return math.ceil(min(MOST_STEPS, in_reach / threads, fitting))
 
     def open_bands(self, threads: int) -> int:
         """How many bands may be under way: enough for every worker, more if they are small."""

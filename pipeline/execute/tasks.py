@@ -83,8 +83,12 @@ class Done(NamedTuple):
     setbacks: list[str]
 
 
-class Outcome(NamedTuple):
-    """`done` answers a task's first steps. `evicted` says that its inputs outgrew the cache."""
+@dataclass(frozen=True)
+class Outcome:
+    """`done` answers a task's first steps. `evicted` says that its inputs outgrew the cache.
+
+    It is no tuple, which Dask would walk through to size it and to send it.
+    """
 
     done: list[Done]
     evicted: bool

@@ -1,7 +1,6 @@
 """The tasks in flight: enough to keep every worker busy, few enough to bound what waits."""
 
 import logging
-import math
 import time
 from collections.abc import Iterator
 from itertools import chain, count
@@ -83,7 +82,7 @@ class Window:
     def _feed(self, hand: Hand, horizon: int, threads: int) -> bool:
         """Give the worker a task, if there is any for it."""
         seconds = self._pace.task_seconds(self._backlog.cost, self._ledger.gathers_due, threads)
-        most = min(self._pace.most_steps, math.ceil(self._steps_left / threads))
+        most = self._pace.most_steps(self._steps_left, threads)
         gathers = () if self._gathers_here else self._ledger.draw()
         tiles = self._backlog.draw(hand.name, horizon, deep=self._outgrows_cache)
         steps = self._fill(chain(gathers, tiles), seconds, most)
