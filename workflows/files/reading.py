@@ -121,11 +121,8 @@ def refuse_wrapping(head: bytes, name: str) -> None:
 
 def decode(text: bytes, place: str | None = None) -> str:
     """Give the text's `place`, for a warning, if a wrong guess would change the answer."""
-    try:
-        return text.decode()
-    except UnicodeDecodeError:
-        encoding = encoding_of(text, narrow=True)
-    if place:
+    encoding = encoding_of(text, narrow=True)
+    if place and encoding != "utf_8":
         guess = encoding.replace("cp", "Windows-")
         warn(f"{place}: not UTF-8, so read as {guess}; if it is not that, save the file as UTF-8")
     return text.decode(encoding)
