@@ -98,8 +98,7 @@ def test_a_score_that_adjustment_raises_over_the_cut_is_found(device):
         for adjust in (False, True)
     )
     before = {row[:2]: row.score for row in plain}
-    raised = max(adjusted[:4], key=lambda row: row.score - before[row[:2]])
-    assert raised.score > before[raised[:2]] + 2
+    raised = next(row for row in adjusted if row.score == before[row[:2]] + 3)
     lengths = np.array([[len(queries[raised.query])], [len(targets[raised.target])]])
     e_value = STATISTICS.e_values(np.array([raised.score]), *lengths).item()
     for cut in ({"min_score": raised.score}, {"e_value": e_value}):
