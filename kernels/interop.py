@@ -28,6 +28,17 @@ def is_tensor(array: object) -> bool:
     return torch is not None and isinstance(array, torch.Tensor)
 
 
+def is_cupy_sparse(matrix: object) -> bool:
+    module = sys.modules.get("cupyx.scipy.sparse")
+    return module is not None and module.issparse(matrix)
+
+
+def array_on_card(matrix: Any) -> Any:
+    """One of a dense or sparse matrix's arrays if they are on a card, else None."""
+    array = matrix.data if is_cupy_sparse(matrix) else matrix
+    return array if is_on_card(array) else None
+
+
 def card_of(array: Any) -> int:
     return array.get_device() if is_tensor(array) else int(array.__dlpack_device__()[1])
 

@@ -8,13 +8,14 @@ from typing import Any, Literal, Unpack
 
 import numpy as np
 
-from pairmill.kernels.interop import as_cupy, is_on_card, like, on_card_of, to_host
+from pairmill.kernels.interop import array_on_card, to_host
 from pairmill.pipeline.dataset import Dataset
 from pairmill.pipeline.errors import InputError, check_choice, check_number
 from pairmill.pipeline.job import Job, Rates, Result, Workspace
 from pairmill.pipeline.options import RunOptions
 from pairmill.pipeline.planning import Plan, Tile, grid, split_count
 from pairmill.pipeline.run import concatenate, run, write
+from pairmill.workflows.cards import beside, place_of
 from pairmill.workflows.files.names import PathLike
 from pairmill.workflows.files.npy_output import RowsWriter, check_out
 from pairmill.workflows.files.output import destination
@@ -73,10 +74,8 @@ def map_tiles(
             write(job, options, RowsWriter(SINGLE, len(job.a["values"])), target)
         return np.load(out, mmap_mode="r")
     whole = concatenate(run(job, options))
-    if is_on_card(a):
-        with on_card_of(a):
-            whole = {name: like(as_cupy(array), a) for name, array in whole.items()}
-    return _unpack(whole)
+    with place_of(card := array_on_card(a)):
+        return _unpack({name: beside(array, card) for name, array in whole.items()})
 
 
 @dataclass(frozen=True)

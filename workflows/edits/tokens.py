@@ -1,24 +1,16 @@
 """The public functions on padded token arrays, on the host or on a card."""
 
 from collections.abc import Iterable
-from contextlib import AbstractContextManager, nullcontext
 from typing import Any, NamedTuple, Unpack
 
 import numpy as np
 
 from pairmill.kernels.edits.sequences import COSTS, Markers, Rule, Spans, as_signed
-from pairmill.kernels.interop import (
-    as_cupy,
-    card_of,
-    is_on_card,
-    is_tensor,
-    like,
-    on_card_of,
-    to_host,
-)
+from pairmill.kernels.interop import as_cupy, is_on_card, is_tensor, like, to_host
 from pairmill.pipeline.errors import InputError, check_choice
 from pairmill.pipeline.options import DeviceChoice, RunOptions, check_options
 from pairmill.pipeline.run import local_workspace
+from pairmill.workflows.cards import beside, place_of
 from pairmill.workflows.edits.counting import count
 from pairmill.workflows.edits.job import COUNTING, sequences
 from pairmill.workflows.edits.settings import MAX_LENGTH, CostsName
@@ -49,9 +41,8 @@ def operations(
     check_choice("costs", costs, COSTS)
     check_options(options)
     example = hypothesis if is_on_card(hypothesis) and not is_on_card(reference) else reference
-    card = is_on_card(example)
-    direct = card and options.get("device") != "cpu"
-    with _place_of(example, hypothesis, reference_lengths, hypothesis_lengths):
+    direct = is_on_card(example) and options.get("device") != "cpu"
+    with place_of(example, hypothesis, reference_lengths, hypothesis_lengths):
         first = _tokens("reference", reference, direct)
         second = _tokens("hypothesis", hypothesis, direct)
         if len(first) != len(second):
@@ -69,8 +60,7 @@ def operations(
         )
         if not direct:
             left, right = (sequences(*batch.spans[:3]) for batch in batches)
-            counts = count(left, right, costs, markers, options)
-            return like(as_cupy(counts) if card else counts, example)
+            return beside(count(left, right, costs, markers, options), example)
 
         from pairmill.kernels.edits import on_card
 
@@ -121,7 +111,7 @@ def _compacted(
     device: DeviceChoice,
 ) -> tuple[Array, Array]:
     """The work is done where the tokens live, unless `device` says otherwise."""
-    card = home_is_card = is_on_card(tokens)
+    card = is_on_card(tokens)
     if device != "auto":
         card = local_workspace({"device": device}, COUNTING).device == "gpu"
     if card:
@@ -129,7 +119,7 @@ def _compacted(
     else:
         from pairmill.kernels.edits.cpu_tokens import compact
 
-    with _place_of(tokens, lengths):
+    with place_of(tokens, lengths):
         array = _tokens("tokens", tokens, card)
         filler = _as_tokens(_token_list("padding", padding), array.dtype)
         if len(filler) != 1:
@@ -138,19 +128,9 @@ def _compacted(
         marked_tokens, width = _as_tokens(marked, array.dtype), array.shape[1]
         kept = compact(batch.spans, rule, marked_tokens, width, filler[0])
         values = kept.values.reshape(array.shape).view(array.dtype)
-        to_home = as_cupy if home_is_card else to_host
-        values, kept_lengths = (like(to_home(each), tokens) for each in (values, kept.lengths))
+        values, kept_lengths = beside(values, tokens), beside(kept.lengths, tokens)
         _confirm(batch)
         return values, kept_lengths
-
-
-def _place_of(leader: Array, *others: Array) -> AbstractContextManager[None]:
-    if not is_on_card(leader):
-        return nullcontext()
-    cards = {card_of(each) for each in (leader, *others) if is_on_card(each)}
-    if len(cards) > 1:
-        raise InputError(f"the arrays are on different cards: {sorted(cards)}")
-    return on_card_of(leader)
 
 
 def _integers(name: str, given: Array, card: bool) -> Array:

@@ -7,10 +7,11 @@ from typing import Any, Unpack
 
 import numpy as np
 
-from pairmill.kernels.interop import as_cupy, is_on_card, is_tensor, like, on_card_of
+from pairmill.kernels.interop import as_cupy, is_on_card, is_tensor, like
 from pairmill.pipeline.errors import InputError
 from pairmill.pipeline.options import RunOptions, check_options
 from pairmill.pipeline.run import concatenate, resident_workspace, run
+from pairmill.workflows.cards import place_of
 from pairmill.workflows.extrema.blocks import Winners, unmasked, winner_of_all, winners_along
 from pairmill.workflows.extrema.job import ExtremaJob
 from pairmill.workflows.files.names import name_of
@@ -53,7 +54,7 @@ def _search(
     if is_tensor(x) and str(x.dtype).startswith(("torch.bfloat", "torch.float8", "torch.complex")):
         raise _wrong_type("the tensor", x.dtype)
     if is_on_card(x):
-        with on_card_of(x):
+        with place_of(x):
             array = as_cupy(x)
             axis = _checked_axis(array, axis, "the array")
             found = _on_card(array, axis, largest, options)

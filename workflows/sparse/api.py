@@ -1,20 +1,19 @@
 """The public functions of `pairmill.sparse`."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager
 from typing import Any, Unpack
 
 import numpy as np
 
-from pairmill.kernels.interop import as_cupy, like, on_card_of
+from pairmill.kernels.interop import array_on_card, as_cupy
 from pairmill.kernels.sparse.layouts import MOST_ENTRIES, Array, library_of
-from pairmill.pipeline.errors import InputError
 from pairmill.pipeline.options import RunOptions, check_options
 from pairmill.pipeline.run import resident_workspace
+from pairmill.workflows.cards import beside, place_of
 from pairmill.workflows.files.names import PathLike
 from pairmill.workflows.files.npy_output import check_out
 from pairmill.workflows.sparse.job import Reduction, reduce_in_place
-from pairmill.workflows.sparse.matrices import array_on_card
 from pairmill.workflows.sparse.request import Request
 
 
@@ -40,7 +39,7 @@ def pairwise_distances(
             request.save_matrix(out, options)
             return np.load(out, mmap_mode="r")
         result = _on_card(request, request.everything(), card, options)
-        return _beside(card, result["distances"] if result else request.matrix(options))
+        return beside(result["distances"] if result else request.matrix(options), card)
 
 
 def kneighbors(
@@ -64,7 +63,7 @@ def kneighbors(
             distances, indices = result["distances"], result["indices"]
         else:
             distances, indices = request.neighbours(nearest, options)
-        return _beside(card, distances), _beside(card, indices)
+        return beside(distances, card), beside(indices, card)
 
 
 def radius_neighbors(
@@ -103,11 +102,9 @@ def _asking(
 ) -> Iterator[tuple[Request, Any]]:
     """The request, and an input array that is on a card, if any; that card is then current."""
     check_options(options)
-    arrays = [array for array in map(array_on_card, (x, y)) if array is not None]
-    if len({int(array.__dlpack_device__()[1]) for array in arrays}) > 1:
-        raise InputError("X and Y are on different cards")
-    with on_card_of(arrays[0]) if arrays else nullcontext():
-        yield Request.of(x, y, metric, dtype), arrays[0] if arrays else None
+    card, *others = [array for array in map(array_on_card, (x, y)) if array is not None] or [None]
+    with place_of(card, *others):
+        yield Request.of(x, y, metric, dtype), card
 
 
 def _on_card(
@@ -123,7 +120,3 @@ def _on_card(
         return reduce_in_place(reduction, request.x, request.y, workspace)
     except MemoryError:
         return None
-
-
-def _beside(card: Any, result: Array) -> Any:
-    return result if card is None else like(as_cupy(result), card)

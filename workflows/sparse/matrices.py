@@ -9,7 +9,7 @@ import numpy as np
 import scipy.sparse
 
 from pairmill.kernels import back_end
-from pairmill.kernels.interop import as_cupy, is_on_card, is_tensor, to_host
+from pairmill.kernels.interop import as_cupy, is_cupy_sparse, is_on_card, is_tensor, to_host
 from pairmill.kernels.sparse.layouts import MOST_COLUMNS, Array, Csr, library_of
 from pairmill.kernels.sparse.metrics import Metric, Scaling, Values
 from pairmill.pipeline.errors import InputError
@@ -34,21 +34,6 @@ class Matrix:
 
     def on_host(self) -> "Matrix":
         return replace(self, csr=Csr(*map(to_host, self.csr)))
-
-
-def array_on_card(matrix: object) -> Any:
-    """One of the matrix's arrays if they are on a card, else None."""
-    array: Any = matrix
-    if _is_cupy_sparse(matrix):
-        array = array.data
-    elif is_tensor(matrix) and not array.is_cuda:
-        return None
-    return array if is_on_card(array) else None
-
-
-def _is_cupy_sparse(matrix: object) -> bool:
-    module = sys.modules.get("cupyx.scipy.sparse")
-    return module is not None and module.issparse(matrix)
 
 
 def as_matrices(
@@ -82,7 +67,7 @@ def _checked(matrix: Any, name: str, real: np.dtype, bounds: tuple[float, float]
 
 def _is_ready_on_card(matrix: Any, real: np.dtype, bounds: tuple[float, float]) -> bool:
     """One launch, where the checks that name a fault take twenty: a quarter of a small search."""
-    if not _is_cupy_sparse(matrix):
+    if not is_cupy_sparse(matrix):
         return False
     csr, (height, width) = Csr(matrix.indptr, matrix.indices, matrix.data), matrix.shape
     index, entries = csr.offsets.dtype, (csr.values.size,)
@@ -109,7 +94,7 @@ def _as_array(matrix: Any, name: str) -> Any:
         if "sparse" in str(matrix.layout):
             raise InputError(f"{name} is a sparse tensor; pass a SciPy or cupyx matrix")
         matrix = as_cupy(matrix) if matrix.is_cuda else matrix.detach().numpy()
-    elif _is_cupy_sparse(matrix):
+    elif is_cupy_sparse(matrix):
         matrix = matrix if matrix.format == "csr" else matrix.get()
     elif is_on_card(matrix):
         matrix = as_cupy(matrix)
@@ -216,7 +201,7 @@ def _canonical(matrix: Any, name: str, real: np.dtype) -> Csr:
     with np.errstate(over="ignore", invalid="ignore"):  # `_check_values` will name the row
         if scipy.sparse.issparse(matrix):
             return _from_scipy(matrix, name, real)
-        if _is_cupy_sparse(matrix):
+        if is_cupy_sparse(matrix):
             return _from_cupy_csr(matrix, name, real)
         return _from_dense(matrix.astype(real, copy=False))
 

@@ -5,9 +5,9 @@ from typing import Any
 import numpy as np
 import scipy.sparse
 
+from pairmill.kernels.interop import array_on_card
 from pairmill.kernels.sparse.metrics import METRICS
 from pairmill.pipeline.errors import InputError, check_choice, check_number
-from pairmill.workflows.sparse.matrices import array_on_card
 from pairmill.workflows.sparse.metric_names import own_name
 from pairmill.workflows.sparse.request import Request
 

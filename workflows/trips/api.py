@@ -8,12 +8,13 @@ from typing import Any, Literal, Unpack
 import numpy as np
 import pyarrow as pa
 
-from pairmill.kernels.interop import as_cupy, is_on_card, like, to_host
+from pairmill.kernels.interop import to_host
 from pairmill.kernels.trips.layout import DEPOT, MOVES, Trace
 from pairmill.pipeline.errors import InputError, check_choice, check_number
 from pairmill.pipeline.job import Workspace
 from pairmill.pipeline.options import DeviceChoice, RunOptions
 from pairmill.pipeline.run import concatenate, local_workspace, resident_workspace, run
+from pairmill.workflows.cards import beside, place_of
 from pairmill.workflows.files.names import PathLike
 from pairmill.workflows.files.tables import Output, check_output, to_output
 from pairmill.workflows.trips.feasibility import Feasibility, check_solution
@@ -28,7 +29,6 @@ from pairmill.workflows.trips.tours import (
     as_integers,
     as_solution,
     example_of,
-    on_device_of,
     refuse_unknown,
 )
 
@@ -82,10 +82,10 @@ class Problem:
         PyTorch arrays the scores are of the same kind, on the same device.
         """
         example = example_of(tours)
-        with on_device_of(example):
+        with place_of(example):
             batch = as_batch(tours, offsets, self._model)
             scores = self._scores(batch, options)
-            return float(scores[0]) if batch.single else _like(scores, example)
+            return float(scores[0]) if batch.single else beside(scores, example)
 
     def best(
         self, tours: Any, k: int = 1, *, offsets: Any = None, **options: Unpack[RunOptions]
@@ -93,13 +93,13 @@ class Problem:
         """The (scores, indices) of the k cheapest tours, cheapest first; ties go to the earlier."""
         check_number("k", k, 1)
         example = example_of(tours)
-        with on_device_of(example):
+        with place_of(example):
             scores = self._scores(as_batch(tours, offsets, self._model), options)
             # NumPy hands these functions over to CuPy for an array on the card.
             cutoff = np.partition(scores, k - 1)[k - 1] if k < len(scores) else math.inf
             near = np.flatnonzero(scores <= cutoff)
             indices = near[np.argsort(scores[near], kind="stable")[:k]]
-            return _like(scores[indices], example), _like(indices, example)
+            return beside(scores[indices], example), beside(indices, example)
 
     def _scores(self, batch: Batch, options: RunOptions) -> Any:
         if batch.on_card and (workspace := resident_workspace(options)):
@@ -109,7 +109,7 @@ class Problem:
 
     def check(self, tour: Any) -> Feasibility:
         """The tour's overweight trips, and the stops that it misses or repeats."""
-        with on_device_of(tour):
+        with place_of(tour):
             return check_solution(self._model, as_solution(tour, self._model))
 
     def per_trip(
@@ -117,7 +117,7 @@ class Problem:
     ) -> Any:
         """A row for each trip that has a stop: trip, stops, load and weariness."""
         check_output(output)
-        with on_device_of(tour):
+        with place_of(tour):
             solution = as_solution(tour, self._model)
             trace, _ = self._trace(solution.tour, device)
             slots, loads, costs = map(to_host, (trace.slots, trace.loads, trace.costs))
@@ -144,7 +144,7 @@ class Problem:
         """
         check_choice("move", move, MOVES)
         model = self._model
-        with on_device_of(tour):
+        with place_of(tour):
             ids = as_solution(tour, model).tour
             trace, workspace = self._trace(ids, device)
             pair = [on_device(_positions(at, len(ids)), workspace) for at in (i, j)]
@@ -157,7 +157,7 @@ class Problem:
             capacity = model.heaviest_load if within_capacity else math.inf
             settings = model.vehicle_weight, model.radius, capacity
             changes = kernels.price_moves(atlas, trace, move, sources, targets, *settings)
-            return _like(changes.reshape(shape), tour) if shape else float(changes[0])
+            return beside(changes.reshape(shape), tour) if shape else float(changes[0])
 
     def _trace(self, ids: Any, device: DeviceChoice) -> tuple[Trace, Workspace]:
         model, workspace = self._model, local_workspace({"device": device}, LEG_RATES)
@@ -185,7 +185,7 @@ class Problem:
 
     def plot(self, tour: Any, path: PathLike, *, title: str = "") -> None:
         """Draw the trips on a map, in a PNG, SVG, PDF or JPEG file."""
-        with on_device_of(tour):
+        with place_of(tour):
             ids = to_host(as_solution(tour, self._model).tour)
         if (self._model.rows_of(ids[ids != DEPOT]) < 0).any():
             refuse_unknown(self._model, ids, "the tour")
@@ -203,7 +203,7 @@ def to_tour(submission: Any) -> Any:
 def to_submission(tour: Any, *, output: Output = "pandas") -> Any:
     """A table of GiftId and TripId. The trips that have a stop are numbered from 0."""
     check_output(output)
-    with on_device_of(tour):
+    with place_of(tour):
         return to_output(submission_of(to_host(as_solution(tour, None).tour)), output)
 
 
@@ -215,7 +215,7 @@ def apply_move(tour: Any, move: Move, i: int, j: int) -> Any:
     two_opt: the items from i to j, both included, are reversed.
     """
     check_choice("move", move, MOVES)
-    with on_device_of(tour):
+    with place_of(tour):
         ids = as_solution(tour, None).tour
         positions = [_positions(at, len(ids)) for at in (i, j)]
         if any(at.ndim for at in positions):
@@ -228,7 +228,7 @@ def apply_move(tour: Any, move: Move, i: int, j: int) -> Any:
             moved[span] = ids[span][::-1]
         else:
             moved[span] = np.roll(ids[span], -1 if i < j else 1)
-        return _like(moved, tour)
+        return beside(moved, tour)
 
 
 def _positions(values: Any, length: int) -> Any:
@@ -237,7 +237,3 @@ def _positions(values: Any, length: int) -> Any:
         if not 0 <= position < length:
             raise InputError(f"position {position} is outside a tour of {length:,} items")
     return positions.astype(np.int64, copy=False)
-
-
-def _like(result: Any, example: Any) -> Any:
-    return like(as_cupy(result) if is_on_card(example) else to_host(result), example)

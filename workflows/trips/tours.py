@@ -2,14 +2,13 @@
 
 import os
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from typing import Any, NoReturn
 
 import narwhals as nw
 import numpy as np
 
-from pairmill.kernels.interop import as_cupy, is_on_card, is_tensor, on_card_of, to_host
+from pairmill.kernels.interop import as_cupy, is_on_card, is_tensor, to_host
 from pairmill.kernels.ragged import offsets_of
 from pairmill.kernels.trips.layout import DEPOT
 from pairmill.pipeline.errors import InputError
@@ -55,10 +54,6 @@ def example_of(tours: Any) -> Any:
     return tours[0] if _is_ragged(tours) else tours
 
 
-def on_device_of(example: Any) -> AbstractContextManager[None]:
-    return on_card_of(example) if is_on_card(example) else nullcontext()
-
-
 def _is_ragged(tours: Any) -> bool:
     if isinstance(tours, np.ndarray) and tours.dtype != object:
         return False
@@ -91,7 +86,7 @@ def _is_submission(source: Any) -> bool:
 
 
 def as_integers(values: Any, name: str) -> Any:
-    """A NumPy array, or a CuPy one if `values` is on a card. Call within `on_device_of`."""
+    """A NumPy array, or a CuPy one if `values` is on a card. Call within `place_of`."""
     try:
         if is_on_card(values):
             array = as_cupy(values)
