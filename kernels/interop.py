@@ -103,6 +103,15 @@ def to_host(array: Any) -> np.ndarray:
         return as_cupy(array).get()
 
 
+def on_host(value: Any) -> Any:
+    """A dense or sparse array or a cuDF table as the host's kind of it. Others pass."""
+    if is_cupy_sparse(value):
+        return value.get()
+    if type(value).__module__.startswith("cudf"):
+        return value.to_pandas()
+    return to_host(value) if is_on_card(value) else value
+
+
 def like(result: Any, example: object) -> Any:
     """A CuPy or NumPy result as a tensor if `example` is one, without a copy."""
     return sys.modules["torch"].from_dlpack(result) if is_tensor(example) else result

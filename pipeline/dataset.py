@@ -4,6 +4,7 @@ import mmap
 import os
 import shutil
 import socket
+import sys
 import uuid
 import weakref
 from collections.abc import Callable, Iterable
@@ -19,6 +20,11 @@ import xxhash
 from pairmill.pipeline.disk.private_folders import private_folder
 from pairmill.pipeline.errors import RunError
 from pairmill.pipeline.execute.cache import forget
+
+STAGING_ADVICE = (
+    "keep the inputs in a folder that all nodes share, and name one as `staging` in the cluster's "
+    "file, or as TMPDIR"
+)
 
 
 class Stamp(NamedTuple):
@@ -139,7 +145,7 @@ class Dataset:
         folder = private_folder(parent, "inputs")
         remove = weakref.finalize(self, shutil.rmtree, folder, ignore_errors=True)
         try:
-            files = {name: _save(folder / f"{name}.npy", self._arrays[name]) for name in names}
+            files = {name: save_array(folder / f"{name}.npy", self._arrays[name]) for name in names}
         except OSError as error:
             remove()
             raise RunError(f"cannot stage inputs in {parent}: {error.strerror or error}") from error
@@ -162,6 +168,14 @@ class Dataset:
         self.derived = state["derived"]
 
 
+def is_dask(value: object) -> bool:
+    """Whether it is a Dask array, data frame or series."""
+    arrays, frames = sys.modules.get("dask.array"), sys.modules.get("dask.dataframe")
+    if arrays and isinstance(value, arrays.Array):
+        return True
+    return frames is not None and isinstance(value, frames.DataFrame | frames.Series)
+
+
 def _by_reference(
     token: str, derived: frozenset[str], files: dict[str, MappedFile], digests: dict[str, str]
 ) -> Dataset:
@@ -172,7 +186,7 @@ def _by_reference(
     return dataset
 
 
-def _save(path: Path, array: np.ndarray) -> MappedFile:
+def save_array(path: Path, array: np.ndarray) -> MappedFile:
     with path.open("wb") as file:
         # Given the file itself, NumPy would report a full disk without naming the cause.
         np.lib.format.write_array(SimpleNamespace(write=file.write), array, allow_pickle=False)

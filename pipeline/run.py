@@ -18,7 +18,10 @@ from pairmill.pipeline.execute.beside import beside
 from pairmill.pipeline.execute.bookkeeper import Bookkeeper, report_retries
 from pairmill.pipeline.execute.devices import workspace_here
 from pairmill.pipeline.execute.executors import Executor, open_executor
+from pairmill.pipeline.execute.executors import open_client as open_client
 from pairmill.pipeline.execute.output import PART_SIZES, Draft, Join, no_note, part_name
+from pairmill.pipeline.execute.staging import scheduler_for as scheduler_for
+from pairmill.pipeline.execute.staging import stage as stage
 from pairmill.pipeline.execute.tasks import Groups
 from pairmill.pipeline.execute.window import Window
 from pairmill.pipeline.job import Job, Rates, Result, Workspace, Writer

@@ -49,7 +49,7 @@ def test_help_loads_no_heavy_library():
 def test_importing_the_domains_loads_neither_cupy_nor_dask():
     loaded = modules_loaded_by(f"from pairmill import {', '.join(DOMAINS)}")
     assert "pairmill.protein" in loaded
-    assert not loaded & {"cupy", "distributed"}
+    assert not loaded & {"cupy", "dask", "distributed"}
 
 
 @pytest.mark.parametrize("module", ["pairmill", *(f"pairmill.{domain}" for domain in DOMAINS)])

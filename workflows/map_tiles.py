@@ -16,9 +16,11 @@ from pairmill.pipeline.options import RunOptions
 from pairmill.pipeline.planning import Plan, Tile, grid, split_count
 from pairmill.pipeline.run import concatenate, run, write
 from pairmill.workflows.cards import beside, place_of
+from pairmill.workflows.chunks import takes_dask
 from pairmill.workflows.files.names import PathLike
 from pairmill.workflows.files.npy_output import RowsWriter, check_out
 from pairmill.workflows.files.output import destination
+from pairmill.workflows.map_inputs import as_rows, height_of, part_of
 
 Merge = Literal["sum", "min", "max"] | Callable[[Any, Any], Any] | None
 
@@ -28,6 +30,7 @@ TILE_ROWS_ALONE = 2**18
 SINGLE = "result"  # the name of a result that is one array; a tuple's arrays are numbered
 
 
+@takes_dask("a", "b")
 def map_tiles(
     fn: Callable[..., Any],
     a: Any,
@@ -42,9 +45,10 @@ def map_tiles(
     """Apply `fn` to every run of rows of `a`, against every run of rows of `b`.
 
     `fn(a_part, b_part)`, or `fn(a_part)` without `b`, receives CuPy arrays on a GPU and NumPy
-    arrays on a CPU, and must not change them. It returns an array, or a tuple of arrays, with one
-    entry for each row of `a_part`. If it has a parameter named `rows` or `columns`, that receives
-    the range of `a` or of `b` that the part came from.
+    arrays on a CPU, and must not change them. The parts of a sparse matrix are CSR matrices, and
+    those of strings are lists. It returns an array, or a tuple of arrays, with one entry for each
+    row of `a_part`. If it has a parameter named `rows` or `columns`, that receives the range of `a`
+    or of `b` that the part came from.
 
     `merge` combines the results of different parts of `b`: None puts them side by side; "sum",
     "min" and "max" work entry by entry; a function `merge(left, right)` receives two results as
@@ -61,17 +65,14 @@ def map_tiles(
     if b is None and (merge is not None or tile_columns is not None):
         raise InputError("merge and tile_columns need b")
     check_out(out)
-    job = MapTiles(
-        fn,
-        _dataset("a", a),
-        None if b is None else _dataset("b", b),
-        merge,
-        _side("tile_rows", tile_rows, TILE_ROWS_ALONE if b is None else TILE_SIDE),
-        _side("tile_columns", tile_columns, TILE_SIDE),
-    )
+    height = _side("tile_rows", tile_rows, TILE_ROWS_ALONE if b is None else TILE_SIDE)
+    width = _side("tile_columns", tile_columns, TILE_SIDE)
+    first = as_rows(a, "a", options)
+    second = None if b is None else first if b is a else as_rows(b, "b", options)
+    job = MapTiles(fn, first, second, merge, height, width)
     if out is not None:
         with destination(out) as target:
-            write(job, options, RowsWriter(SINGLE, len(job.a["values"])), target)
+            write(job, options, RowsWriter(SINGLE, height_of(job.a)), target)
         return np.load(out, mmap_mode="r")
     whole = concatenate(run(job, options))
     with place_of(card := array_on_card(a)):
@@ -92,7 +93,7 @@ class MapTiles(Job):
 
     @property
     def cost(self) -> float:
-        return len(self.a["values"]) * self._column_count
+        return height_of(self.a) * self._column_count
 
     @property
     def rates(self) -> Rates:
@@ -106,18 +107,18 @@ class MapTiles(Job):
 
     @property
     def _column_count(self) -> int:
-        return len(self.b["values"]) if self.b else 1
+        return height_of(self.b) if self.b else 1
 
     def plan(self, tile_cost: float, workspace: Workspace) -> Plan:
         # An empty side still gets a tile, so that `fn` decides the result's type and shape.
-        rows = split_count(len(self.a["values"]), self.tile_rows) or [range(0)]
+        rows = split_count(height_of(self.a), self.tile_rows) or [range(0)]
         columns = split_count(self._column_count, self.tile_columns) or [range(0)]
         return grid(rows, columns)
 
     def compute(self, tile: Tile, workspace: Workspace) -> Result:
-        parts = [_part(self.a, tile.rows, workspace)]
+        parts = [part_of(self.a, tile.rows, workspace)]
         if self.b:
-            parts.append(_part(self.b, tile.columns, workspace))
+            parts.append(part_of(self.b, tile.columns, workspace))
         asked = _extra_parameters(self.fn, len(parts))
         places = {name: getattr(tile, name) for name in ("rows", "columns") if name in asked}
         result = _pack("fn", self.fn(*parts, **places), len(tile.rows))
@@ -148,30 +149,10 @@ class MapTiles(Job):
         return {name: REDUCTIONS[str(self.combine)](left[name], right[name]) for name in left}
 
 
-def _dataset(name: str, values: Any) -> Dataset:
-    try:
-        array = to_host(values)
-    except ValueError as error:
-        raise InputError(f"{name} is not an array: {error}") from error
-    if array.ndim == 0 or array.dtype.kind not in "biufc":
-        raise InputError(f"{name} must be an array of numbers, with a row for each item")
-    return Dataset(values=array)
-
-
 def _side(name: str, given: int | None, default: int) -> int:
     if given is not None:
         check_number(name, given, 1)
     return int(given or default)
-
-
-def _part(dataset: Dataset, items: range, workspace: Workspace) -> Any:
-    part = np.ascontiguousarray(dataset["values"][items.start : items.stop])
-    if workspace.device == "cpu":
-        part.flags.writeable = False
-        return part
-    import cupy
-
-    return workspace.cached(dataset, items, lambda: cupy.asarray(part), nbytes=part.nbytes)
 
 
 def _extra_parameters(fn: Callable[..., Any], positional: int) -> list[str]:

@@ -139,6 +139,22 @@ def open_executor(job: Job, options: RunOptions) -> Iterator[Executor]:
             yield OnCluster(job, client, device, memory)
 
 
+@contextmanager
+def open_client(chosen: Any) -> Iterator[Any]:
+    """The client that the option means for work that is Dask's already; false if there is none."""
+    if chosen is not False:
+        chosen = chosen or active_client() or os.environ.get(CLUSTER_VARIABLE)
+    named = chosen and isinstance(chosen, str | os.PathLike)
+    with _connect(os.fspath(chosen), None) if named else nullcontext(chosen) as client:
+        if client:
+            from pairmill.pipeline.cluster.connection import wait_for_workers
+            from pairmill.pipeline.execute.remote import check_client
+
+            check_client(client)
+            wait_for_workers(client)
+        yield client
+
+
 def _gains_from_a_cluster(job: Job, device: str) -> bool:
     """Its workers may have the card that this process lacks."""
     return not job.is_quick or (device == "gpu" and probe_card().problem is not None)

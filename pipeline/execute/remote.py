@@ -42,12 +42,16 @@ FAREWELL_SECONDS = 3  # how long a run that is ending waits for a scheduler that
 NO_CAUSE = "it was stopped or killed, or it crashed"
 
 
+def check_client(client: Any) -> None:
+    if not isinstance(client, Client) or client.asynchronous:
+        raise InputError(f"client must be a blocking distributed.Client, not {client!r}")
+
+
 class OnCluster:
     is_remote = True
 
     def __init__(self, job: Job, client: Any, device: str, memory: int | None) -> None:
-        if not isinstance(client, Client) or client.asynchronous:
-            raise InputError(f"client must be a blocking distributed.Client, not {client!r}")
+        check_client(client)
         self._client, self._settings = client, settings_of(client)
         self._names: dict[str, str] = {}
         self._shunned: set[str] = set()  # lost, or silent from the start

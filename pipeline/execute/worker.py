@@ -9,6 +9,7 @@ from typing import Any, NoReturn
 
 from distributed import Reschedule, get_worker
 
+from pairmill.pipeline.dataset import STAGING_ADVICE
 from pairmill.pipeline.errors import RunError, describe
 from pairmill.pipeline.execute.assignment import Assignment
 from pairmill.pipeline.execute.attempts import ContextLost
@@ -26,10 +27,7 @@ def unpack(pickled: bytes, paths: list[Path]) -> Assignment:
     worker.metrics = worker.metrics | {"gpu_name": operator.attrgetter("monitor.gpu_name")}
     for path in paths:
         if not os.access(path, os.R_OK):
-            raise RunError(
-                f"{label(worker.name)} cannot read {path}; keep the inputs in a folder that all "
-                "nodes share, and name one as `staging` in the cluster's file, or as TMPDIR"
-            )
+            raise RunError(f"{label(worker.name)} cannot read {path}; {STAGING_ADVICE}")
     try:
         return pickle.loads(pickled)
     except Exception as error:

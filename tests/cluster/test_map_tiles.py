@@ -1,8 +1,12 @@
 import numpy as np
+import pandas as pd
+import pyarrow as pa
 import pytest
 from numpy.testing import assert_array_equal
+from scipy import sparse
 
 from pairmill import InputError, RunError, map_tiles
+from pairmill.kernels.interop import on_host
 
 A, B = (
     np.random.default_rng(seed).integers(0, 9, (count, 3)) for seed, count in [(0, 23), (1, 17)]
@@ -33,6 +37,54 @@ def test_fn_gets_the_devices_arrays_and_learns_its_place(device):
 
     sums, places = map_tiles(describe, A, tile_rows=4, device=device)
     assert (sums.tolist(), places.tolist()) == (A.sum(axis=1).tolist(), list(range(len(A))))
+
+
+@pytest.mark.parametrize("kind", [sparse.csr_array, sparse.csc_matrix, sparse.lil_array])
+def test_fn_gets_the_devices_csr_parts(device, kind):
+    def products(a, b):
+        assert type(a).__module__.startswith("cupyx" if device == "gpu" else "scipy")
+        assert a.format == b.format == "csr"
+        return (on_host(a) @ on_host(b).T).toarray()
+
+    found = map_tiles(products, kind(A), kind(B), tile_rows=5, tile_columns=4, device=device)
+    assert_array_equal(found, A @ B.T)
+
+
+@pytest.mark.gpu
+def test_a_sparse_matrix_on_the_card_gives_an_array_there():
+    import cupyx.scipy.sparse
+
+    matrix = cupyx.scipy.sparse.csr_matrix(sparse.csr_matrix(A * 1.0))
+    assert_array_equal(map_tiles(lambda a: a.get().toarray(), matrix, tile_rows=5).get(), A)
+
+
+WORDS = ["", "kitten", "naïve", "日本語", "a\0b", "🙂"]
+
+
+@pytest.mark.parametrize("kind", [list, np.array, pd.Series, pa.array])
+def test_fn_gets_lists_of_strings(device, kind):
+    def same(a, b):
+        assert type(a) is type(b) is list
+        return np.array([[left == right for right in b] for left in a])
+
+    found = map_tiles(same, kind(WORDS), WORDS[::-1], tile_rows=4, tile_columns=5, device=device)
+    assert_array_equal(found, np.eye(len(WORDS))[::-1])
+
+
+@pytest.mark.parametrize(
+    ("given", "other"), [(WORDS, WORDS[::-1]), (sparse.csr_array(A), sparse.csr_array(A[::-1]))]
+)
+def test_strings_and_sparse_matrices_resume_on_a_cluster(client, tmp_path, given, other):
+    def traced(a, rows):
+        (tmp_path / f"call-{rows.start}").touch(exist_ok=False)
+        return np.array([len(row) for row in a]) if isinstance(a, list) else a.toarray()
+
+    expected = [len(word) for word in given] if given is WORDS else A
+    options = {"tile_rows": 4, "run_dir": tmp_path / "run"}
+    for where in (client, False):
+        assert_array_equal(map_tiles(traced, given, client=where, **options), expected)
+    with pytest.raises(InputError, match="the input a has changed"):
+        map_tiles(traced, other, **options)
 
 
 def test_a_merge_of_ones_own_on_a_cluster(client):
@@ -84,7 +136,9 @@ def test_an_array_on_the_card_gives_one():
     ("arguments", "options", "message"),
     [
         ((3, A), {}, "fn must be a function"),
-        ((abs, ["a"]), {}, "a must be an array of numbers"),
+        ((abs, [["a"]]), {}, "a must be an array of numbers"),
+        ((abs, ["a", None]), {}, "a, row 1: None is not a string"),
+        ((abs, sparse.csr_array(([1], [7], [0, 1]), (1, 3))), {}, "a is a broken sparse matrix"),
         ((distances, A, [[1], [1, 2]]), {}, "b is not an array"),
         ((distances, A, B), {"merge": "mean"}, "unknown merge 'mean'"),
         ((abs, A), {"merge": "sum"}, "need b"),

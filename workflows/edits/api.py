@@ -7,6 +7,7 @@ from typing import Any, Unpack
 import pyarrow as pa
 
 from pairmill.pipeline.options import RunOptions
+from pairmill.workflows.chunks import takes_dask
 from pairmill.workflows.edits.counting import score
 from pairmill.workflows.edits.nbest import (
     as_lists,
@@ -22,6 +23,7 @@ from pairmill.workflows.edits.settings import CostsName, Format, Missing, Settin
 from pairmill.workflows.files.tables import Output, check_output, to_output
 
 
+@takes_dask()
 def wer(
     reference: Texts,
     hypothesis: Texts | None = None,
@@ -44,6 +46,7 @@ def wer(
     return _error_rate(reference, hypothesis, settings, output, options)
 
 
+@takes_dask()
 def cer(
     reference: Texts,
     hypothesis: Texts | None = None,
@@ -69,6 +72,7 @@ def _error_rate(
     return totals(score(pair(first, second, settings.missing), settings, options), output)
 
 
+@takes_dask()
 def oracle(
     reference: Texts,
     nbest: Any,
@@ -93,6 +97,7 @@ def oracle(
     return totals(score_oracle(pair(first, lists, missing, [""]), settings, options), output)
 
 
+@takes_dask()
 def mbr(
     nbest: Any,
     scores: Any = None,

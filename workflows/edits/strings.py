@@ -14,12 +14,14 @@ from pairmill.pipeline.options import RunOptions
 from pairmill.pipeline.planning import Tile
 from pairmill.pipeline.run import run
 from pairmill.workflows.allocation import filled
+from pairmill.workflows.chunks import takes_dask
 from pairmill.workflows.edits.job import FindNearest, MeasureDistances
 from pairmill.workflows.edits.pairing import Texts, check_strings, from_object
 from pairmill.workflows.edits.read import load
 from pairmill.workflows.edits.text import check_size, encode_characters
 
 
+@takes_dask()
 def cdist(a: Texts, b: Texts | None = None, **options: Unpack[RunOptions]) -> np.ndarray:
     """The Levenshtein distance from each string of `a` to each of `b` (or of `a`), as int32."""
     queries, targets, alphabet, longest = _encoded(a, b)
@@ -29,6 +31,7 @@ def cdist(a: Texts, b: Texts | None = None, **options: Unpack[RunOptions]) -> np
     return filled(tiles, shape, {"distances": np.int32}, advice)[0]
 
 
+@takes_dask()
 def nearest(
     a: Texts, b: Texts | None = None, *, k: int = 1, **options: Unpack[RunOptions]
 ) -> tuple[np.ndarray, np.ndarray]:

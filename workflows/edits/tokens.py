@@ -7,20 +7,23 @@ import numpy as np
 
 from pairmill.kernels.edits.sequences import COSTS, Markers, Rule, Spans, as_signed
 from pairmill.kernels.interop import as_cupy, is_on_card, is_tensor, like, to_host
+from pairmill.pipeline.dataset import is_dask
 from pairmill.pipeline.errors import InputError, check_choice
 from pairmill.pipeline.options import DeviceChoice, RunOptions, check_options
 from pairmill.pipeline.run import local_workspace
 from pairmill.workflows.cards import beside, place_of
+from pairmill.workflows.chunks import mapped, takes_dask
 from pairmill.workflows.edits.counting import count
 from pairmill.workflows.edits.job import COUNTING, sequences
 from pairmill.workflows.edits.settings import MAX_LENGTH, CostsName
 
 Array = Any
-"""An array of NumPy, CuPy or PyTorch, or nested lists."""
+"""An array of NumPy, CuPy, PyTorch or Dask, or nested lists."""
 
 TokenSet = int | Iterable[int]
 
 
+@takes_dask("reference", "hypothesis")
 def operations(
     reference: Array,
     hypothesis: Array,
@@ -40,6 +43,8 @@ def operations(
     """
     check_choice("costs", costs, COSTS)
     check_options(options)
+    if is_dask(reference) or is_dask(hypothesis):
+        reference, hypothesis = _staged({"reference": reference, "hypothesis": hypothesis}, options)
     example = hypothesis if is_on_card(hypothesis) and not is_on_card(reference) else reference
     direct = is_on_card(example) and options.get("device") != "cpu"
     with place_of(example, hypothesis, reference_lengths, hypothesis_lengths):
@@ -70,6 +75,7 @@ def operations(
         return result
 
 
+@takes_dask()
 def collapse_repeated(
     tokens: Array, lengths: Array | None = None, *, padding: int = 0, device: DeviceChoice = "auto"
 ) -> tuple[Array, Array]:
@@ -77,6 +83,7 @@ def collapse_repeated(
     return _compacted(tokens, lengths, Rule.REPEATS, [], padding, device)
 
 
+@takes_dask()
 def remove_blank(
     tokens: Array,
     lengths: Array | None = None,
@@ -89,6 +96,7 @@ def remove_blank(
     return _compacted(tokens, lengths, Rule.BLANKS, _token_list("blank", blank), padding, device)
 
 
+@takes_dask()
 def strip_separator(
     tokens: Array,
     lengths: Array | None = None,
@@ -131,6 +139,15 @@ def _compacted(
         values, kept_lengths = beside(values, tokens), beside(kept.lengths, tokens)
         _confirm(batch)
         return values, kept_lengths
+
+
+def _staged(sides: dict[str, Array], options: RunOptions) -> list[Array]:
+    """Workers widen Dask tokens to the other side's type, or this process would copy them."""
+    kinds = [getattr(side, "dtype", None) for side in sides.values()]
+    whole = [kind for kind in kinds if isinstance(kind, np.dtype) and kind.kind in "iu"]
+    if len(whole) == 2 and (common := np.result_type(*whole)).kind in "iu":
+        sides = {name: it.astype(common) if is_dask(it) else it for name, it in sides.items()}
+    return [mapped(it, name, options) if is_dask(it) else it for name, it in sides.items()]
 
 
 def _integers(name: str, given: Array, card: bool) -> Array:

@@ -2,22 +2,25 @@
 
 import operator
 import os
-import sys
+from functools import partial
 from typing import Any, Unpack
 
 import numpy as np
 
 from pairmill.kernels.interop import as_cupy, is_on_card, is_tensor, like
+from pairmill.pipeline.dataset import is_dask
 from pairmill.pipeline.errors import InputError
 from pairmill.pipeline.options import RunOptions, check_options
 from pairmill.pipeline.run import concatenate, resident_workspace, run
 from pairmill.workflows.cards import place_of
+from pairmill.workflows.chunks import mapped, takes_dask
 from pairmill.workflows.extrema.blocks import Winners, unmasked, winner_of_all, winners_along
 from pairmill.workflows.extrema.job import ExtremaJob
 from pairmill.workflows.files.names import name_of
 from pairmill.workflows.files.npy import open_npy
 
 
+@takes_dask("x")
 def argmin(
     x: Any,
     axis: int | None = None,
@@ -30,6 +33,7 @@ def argmin(
     return _search(x, axis, False, keepdims, return_value, options)
 
 
+@takes_dask("x")
 def argmax(
     x: Any,
     axis: int | None = None,
@@ -60,18 +64,22 @@ def _search(
             found = _on_card(array, axis, largest, options)
             return _result(found, x, array.ndim, axis, keepdims, with_value)
     check_options(options)
-    name, array = _host_array(x, largest)
+    name, array = _host_array(x, largest, options)
     axis = _checked_axis(array, axis, name)
     found = _on_host(array, axis, largest, options)
     return _result(found, x, array.ndim, axis, keepdims, with_value)
 
 
-def _host_array(x: Any, largest: bool) -> tuple[str, Any]:
+def _host_array(x: Any, largest: bool, options: RunOptions) -> tuple[str, Any]:
     if isinstance(x, str | os.PathLike):
         return name_of(x), open_npy(x)
-    if "dask.array" in sys.modules and isinstance(x, sys.modules["dask.array"].Array):
-        unknown_sizes = np.isnan(x.shape).any()
-        return "the array", x.copy().compute_chunk_sizes() if unknown_sizes else x
+    if is_dask(x):
+        from pairmill.workflows.extrema.chunked import plain, with_known_sizes
+
+        if hasattr(x, "numblocks") and options.get("run_dir") is None:
+            return "the array", with_known_sizes(x, options)
+        whole = mapped(x, "x", options, partial(plain, largest))  # a run directory needs its digest
+        return "the array", whole if x.ndim else whole.reshape(())
     try:
         return "the array", unmasked(x.detach().numpy() if is_tensor(x) else x, largest)
     except (ValueError, TypeError) as error:

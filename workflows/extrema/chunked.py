@@ -1,20 +1,18 @@
-"""Dask arrays. Their chunks are the tiles, so each is reduced where Dask computes it."""
+"""Dask arrays, as a reduction of Dask's own: each chunk is searched where it is computed."""
 
-import os
-from collections.abc import Sequence
-from contextlib import ExitStack
-from itertools import accumulate
+from functools import partial
 from typing import Any
 
 import dask
+import dask.array as da
 import numpy as np
+from dask.core import flatten
 
-from pairmill.kernels.interop import is_on_card
+from pairmill.kernels.interop import is_on_card, on_host
 from pairmill.kernels.transfer import upload
-from pairmill.pipeline.cluster.connection import cluster
 from pairmill.pipeline.errors import InputError
 from pairmill.pipeline.options import RunOptions
-from pairmill.pipeline.run import local_workspace
+from pairmill.pipeline.run import local_workspace, scheduler_for
 from pairmill.workflows.extrema.blocks import (
     Winners,
     in_native_order,
@@ -27,60 +25,60 @@ from pairmill.workflows.extrema.job import RATES
 FAN_IN = 16  # chunks to a merge; bounds how many winners wait in memory
 
 
+def with_known_sizes(array: Any, options: RunOptions) -> Any:
+    if not np.isnan(array.shape).any():
+        return array
+    with scheduler_for(array, "x", options) as scheduler, dask.config.set(scheduler=scheduler):
+        return array.copy().compute_chunk_sizes()
+
+
+def plain(largest: bool, chunk: Any, name: str) -> np.ndarray:
+    block = unmasked(on_host(chunk), largest)
+    if block.dtype.hasobject:
+        raise InputError(f"{name} is a {type(chunk).__name__}, and no dense array of numbers")
+    return block
+
+
 def winners_of_dask(array: Any, axis: int | None, largest: bool, options: RunOptions) -> Winners:
-    if options.get("run_dir") is not None:
-        raise InputError("run_dir cannot resume a Dask array; store it as .npy and pass the path")
-    starts = [list(accumulate(sizes, initial=0)) for sizes in array.chunks]
-    local = RunOptions(device=options.get("device", "auto"))
-    groups: dict[tuple[tuple[int, int], ...], list[Any]] = {}
-    for place, chunk in np.ndenumerate(array.to_delayed()):
-        sides = [(at[number], at[number + 1]) for at, number in zip(starts, place, strict=True)]
-        if all(start < stop for start, stop in sides):
-            corner = [start for start, _ in sides]
-            kept = () if axis is None else (*sides[:axis], *sides[axis + 1 :])
-            task = dask.delayed(_search)(chunk, corner, array.shape, axis, largest, local)
-            groups.setdefault(kept, []).append(task)
-
-    with ExitStack() as stack:
-        client = options.get("client")
-        if isinstance(client, str | os.PathLike):
-            client = stack.enter_context(cluster(os.fspath(client)))
-        merged = dask.compute(
-            *(_merge_tree(g, largest) for g in groups.values()),
-            scheduler="threads" if client is False else client,
-        )
-
-    shape = () if axis is None else array.shape[:axis] + array.shape[axis + 1 :]
-    whole = Winners(np.empty(shape, array.dtype.newbyteorder("=")), np.empty(shape, np.int64))
-    for kept, winners in zip(groups, merged, strict=True):
-        box = tuple(slice(*side) for side in kept)
-        whole.values[box], whole.indices[box] = winners
-    return whole
+    filled = array.rechunk(
+        tuple(tuple(filter(None, sizes)) for sizes in array.chunks), method="tasks"
+    )
+    dtype = _record(array.dtype)
+    chunks = [
+        (1,) * len(sizes) if axis in (None, at) else sizes for at, sizes in enumerate(filled.chunks)
+    ]
+    search = partial(_search, axis, largest, RunOptions(device=options.get("device", "auto")))
+    meta, merge = np.empty((0,) * array.ndim, dtype), partial(_merge, largest)
+    each = filled.map_blocks(search, chunks=chunks, dtype=dtype, meta=meta, token="extrema")
+    best = da.reduction(
+        each, merge, merge, axis, True, dtype, FAN_IN, name="winners", concatenate=False, meta=meta
+    )
+    with scheduler_for(array, "x", options) as scheduler:
+        found = best.compute(scheduler=scheduler).squeeze(axis)
+    return Winners(found["values"].copy(), found["indices"].copy())
 
 
 def _search(
-    chunk: Any,
-    corner: Sequence[int],
-    shape: Sequence[int],
-    axis: int | None,
-    largest: bool,
-    options: RunOptions,
-) -> Winners:
-    if is_on_card(chunk):
-        block = chunk.get() if options["device"] == "cpu" else chunk
-    else:
-        block = unmasked(chunk, largest)
+    axis: int | None, largest: bool, options: RunOptions, chunk: Any, block_info: Any
+) -> np.ndarray:
+    facts, block = block_info[0], chunk
+    if not is_on_card(chunk) or options["device"] == "cpu":
+        block = plain(largest, chunk, f"x, chunk {facts['chunk-location']}")
         if local_workspace(options, RATES).device == "gpu":
             block = upload(in_native_order(block))
-    return winners_of_block(block, corner, shape, axis, largest)
+    corner = [start for start, _ in facts["array-location"]]
+    found = winners_of_block(block, corner, facts["shape"], axis, largest)
+    return _as_records(found).reshape(block_info[None]["chunk-shape"])
 
 
-def _merge_tree(tasks: list[Any], largest: bool) -> Any:
-    while len(tasks) > 1:
-        batches = (tasks[start : start + FAN_IN] for start in range(0, len(tasks), FAN_IN))
-        tasks = [dask.delayed(_merge)(batch, largest) for batch in batches]
-    return tasks[0]
+def _merge(largest: bool, parts: Any, **ignored: Any) -> np.ndarray:
+    winners = [Winners(part["values"], part["indices"]) for part in flatten([parts])]
+    return _as_records(merge_winners(winners, largest))
 
 
-def _merge(batch: list[Winners], largest: bool) -> Winners:
-    return merge_winners(batch, largest)
+def _as_records(winners: Winners) -> np.ndarray:
+    return np.asarray(np.rec.fromarrays(winners, _record(winners.values.dtype)))
+
+
+def _record(dtype: np.dtype) -> np.dtype:
+    return np.dtype([("values", dtype.newbyteorder("=")), ("indices", np.int64)])

@@ -6,6 +6,7 @@ from typing import Any, Literal, Unpack
 import numpy as np
 
 from pairmill.pipeline.options import RunOptions
+from pairmill.workflows.chunks import takes_dask
 from pairmill.workflows.files.names import PathLike
 from pairmill.workflows.files.tables import Output, check_output, to_output
 from pairmill.workflows.protein.database import Database, Source
@@ -16,6 +17,7 @@ from pairmill.workflows.protein.settings import Filters, Scheme
 ModeName = Literal["local", "global", "semi-global"]
 
 
+@takes_dask()
 def search(
     queries: Source | Database,
     targets: Source | Database | None = None,
@@ -65,6 +67,7 @@ def search(
     return to_output(question.answer(options), output)
 
 
+@takes_dask()
 def align(
     queries: Source | Database,
     targets: Source | Database,
@@ -89,6 +92,7 @@ def align(
     return to_output(question.answer(options), output)
 
 
+@takes_dask()
 def scores(
     queries: Source | Database,
     targets: Source | Database | None = None,

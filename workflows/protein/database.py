@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from pairmill.pipeline.errors import InputError
+from pairmill.workflows.chunks import takes_dask
 from pairmill.workflows.files.names import PathLike, name_of
 from pairmill.workflows.files.reading import naming_shortage
 from pairmill.workflows.protein.gathering import gather_in_memory
@@ -29,6 +30,7 @@ class Database:
         and the columns of `PROFILE_LETTERS`.
     """
 
+    @takes_dask()
     def __init__(self, sequences: Source, *, profiles: Any = None) -> None:
         self._contents = as_sequences(sequences, "sequences", profiles)
 

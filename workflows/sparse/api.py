@@ -11,12 +11,14 @@ from pairmill.kernels.sparse.layouts import MOST_ENTRIES, Array, library_of
 from pairmill.pipeline.options import RunOptions, check_options
 from pairmill.pipeline.run import resident_workspace
 from pairmill.workflows.cards import beside, place_of
+from pairmill.workflows.chunks import takes_dask
 from pairmill.workflows.files.names import PathLike
 from pairmill.workflows.files.npy_output import check_out
 from pairmill.workflows.sparse.job import Reduction, reduce_in_place
 from pairmill.workflows.sparse.request import Request
 
 
+@takes_dask("X", "Y")
 def pairwise_distances(
     X: Any,
     Y: Any = None,
@@ -28,8 +30,8 @@ def pairwise_distances(
 ) -> Any:
     """The distance from every row of X to every row of Y, or of X.
 
-    X and Y are sparse or dense matrices, on the host or on a card. The result is float32 if both
-    are, otherwise float64, unless `dtype` says which. It is on a card if X or Y is.
+    X and Y are sparse or dense matrices: on the host, on a card or in Dask. The result is float32
+    if both are, otherwise float64, unless `dtype` says which. It is on a card if X or Y is.
 
     With `out`, the distances are streamed to that `.npy` file and returned as a read-only map.
     """
@@ -42,6 +44,7 @@ def pairwise_distances(
         return beside(result["distances"] if result else request.matrix(options), card)
 
 
+@takes_dask("X", "Y")
 def kneighbors(
     X: Any,
     Y: Any = None,
@@ -66,6 +69,7 @@ def kneighbors(
         return beside(distances, card), beside(indices, card)
 
 
+@takes_dask("X", "Y")
 def radius_neighbors(
     X: Any,
     Y: Any = None,
@@ -104,7 +108,7 @@ def _asking(
     check_options(options)
     card, *others = [array for array in map(array_on_card, (x, y)) if array is not None] or [None]
     with place_of(card, *others):
-        yield Request.of(x, y, metric, dtype), card
+        yield Request.of(x, y, metric, dtype, options=options), card
 
 
 def _on_card(

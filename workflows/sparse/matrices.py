@@ -2,22 +2,35 @@
 
 import os
 import sys
+from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 import scipy.sparse
 
 from pairmill.kernels import back_end
-from pairmill.kernels.interop import as_cupy, is_cupy_sparse, is_on_card, is_tensor, to_host
+from pairmill.kernels.interop import (
+    as_cupy,
+    is_cupy_sparse,
+    is_on_card,
+    is_tensor,
+    on_host,
+    to_host,
+)
 from pairmill.kernels.sparse.layouts import MOST_COLUMNS, Array, Csr, library_of
 from pairmill.kernels.sparse.metrics import Metric, Scaling, Values
+from pairmill.pipeline.dataset import is_dask
 from pairmill.pipeline.errors import InputError
 
 MOST_ROWS = 10**9
 MOST_WIDTH = 2**62
 # By bytes of a value. Squares of these can be summed over 10^8 entries.
 LARGEST_VALUE = {4: 1e15, 8: 1e150}
+
+Stage = Callable[..., Any]
+"""The engine's `stage`, with its options. Readers use this module, and may not import that."""
 
 
 @dataclass(frozen=True)
@@ -32,25 +45,65 @@ class Matrix:
     def height(self) -> int:
         return len(self.csr.offsets) - 1
 
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self.height, self.width
+
+    @property
+    def dtype(self) -> np.dtype:
+        return self.csr.values.dtype
+
     def on_host(self) -> "Matrix":
         return replace(self, csr=Csr(*map(to_host, self.csr)))
 
 
 def as_matrices(
-    given: list[Any], names: list[str], metric: Metric, dtype: Any = None
+    given: list[Any], names: list[str], metric: Metric, dtype: Any, stage: Stage
 ) -> list[Matrix]:
     """Matrices that can be compared: checked, of one type, and with columns that fit an int32.
 
     What is given is never changed, and is shared where it is in that form already.
     """
-    given = [_as_array(matrix, name) for matrix, name in zip(given, names, strict=True)]
-    if given[0].shape[1] != given[-1].shape[1]:
-        widths = [f"{name} has {m.shape[1]:,}" for m, name in zip(given, names, strict=True)]
-        raise InputError(f"the numbers of columns differ: {' and '.join(widths)}")
-    real = _real_type([matrix.dtype for matrix in given], dtype)
-    bounds = _value_bounds(metric, real)
-    matrices = [_checked(m, name, real, bounds) for m, name in zip(given, names, strict=True)]
+    matrices = checked_matrices(given, names, metric, dtype, stage)
+    if matrices[0].width != matrices[-1].width:
+        widths = " and ".join(
+            f"{name} has {m.width:,}" for m, name in zip(matrices, names, strict=True)
+        )
+        raise InputError(f"the numbers of columns differ: {widths}")
     return _renumbered(matrices) if matrices[0].width > MOST_COLUMNS else matrices
+
+
+def checked_matrices(
+    given: list[Any], names: list[str], metric: Metric, dtype: Any, stage: Stage
+) -> list[Matrix]:
+    """Of one type. Workers check and convert a Dask collection; a `Matrix` has been checked."""
+    given = [
+        matrix if is_dask(matrix) or isinstance(matrix, Matrix) else _as_array(matrix, name)
+        for matrix, name in zip(given, names, strict=True)
+    ]
+    real = _real_type([_type_of(matrix) for matrix in given], dtype)
+    bounds = _value_bounds(metric, real)
+
+    def checked(matrix: Any, name: str) -> Matrix:
+        if isinstance(matrix, Matrix):
+            return _typed(name, matrix.csr, matrix.shape, real)
+        if not is_dask(matrix):
+            return _checked(matrix, name, real, bounds)
+        arrays, shape = stage(matrix, name, partial(_checked_chunk, real, bounds))
+        check_shape(name, shape)
+        return Matrix(name, Csr(**arrays), shape[1])
+
+    return list(map(checked, given, names))
+
+
+def _type_of(matrix: Any) -> np.dtype:
+    return np.asarray(matrix._meta).dtype if hasattr(matrix, "columns") else matrix.dtype
+
+
+def _checked_chunk(
+    real: np.dtype, bounds: tuple[float, float], chunk: Any, name: str
+) -> dict[str, np.ndarray]:
+    return _checked(_as_array(on_host(chunk), name), name, real, bounds).csr._asdict()
 
 
 def _checked(matrix: Any, name: str, real: np.dtype, bounds: tuple[float, float]) -> Matrix:

@@ -3,6 +3,7 @@
 import math
 import numbers
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +14,7 @@ from pairmill.kernels.ragged import offsets_of
 from pairmill.kernels.sparse.metrics import METRICS
 from pairmill.pipeline.errors import InputError, check_number
 from pairmill.pipeline.options import RunOptions
-from pairmill.pipeline.run import concatenate, run, write
+from pairmill.pipeline.run import concatenate, run, stage, write
 from pairmill.workflows.allocation import filled
 from pairmill.workflows.files.names import PathLike
 from pairmill.workflows.files.npy_output import MatrixWriter
@@ -35,11 +36,18 @@ class Request:
 
     @classmethod
     def of(
-        cls, x: Any, y: Any, metric: str, dtype: Any, names: tuple[str, str] = ("X", "Y")
+        cls,
+        x: Any,
+        y: Any,
+        metric: str,
+        dtype: Any,
+        names: tuple[str, str] = ("X", "Y"),
+        options: RunOptions | None = None,
     ) -> "Request":
         metric = own_name(metric)
         given = [x] if y is None or y is x else [x, y]
-        matrices = as_matrices(given, list(names[: len(given)]), METRICS[metric], dtype)
+        staging = partial(stage, options=options or {})
+        matrices = as_matrices(given, list(names[: len(given)]), METRICS[metric], dtype, staging)
         return cls(matrices[0], matrices[-1], metric, alone=y is None)
 
     @property
@@ -48,7 +56,7 @@ class Request:
 
     @property
     def dtype(self) -> np.dtype:
-        return self.x.csr.values.dtype
+        return self.x.dtype
 
     def everything(self) -> Everything:
         return Everything(self.metric, leaves_out_self=False)

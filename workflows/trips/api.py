@@ -15,6 +15,7 @@ from pairmill.pipeline.job import Workspace
 from pairmill.pipeline.options import DeviceChoice, RunOptions
 from pairmill.pipeline.run import concatenate, local_workspace, resident_workspace, run
 from pairmill.workflows.cards import beside, place_of
+from pairmill.workflows.chunks import takes_dask
 from pairmill.workflows.files.names import PathLike
 from pairmill.workflows.files.tables import Output, check_output, to_output
 from pairmill.workflows.trips.feasibility import Feasibility, check_solution
@@ -30,6 +31,7 @@ from pairmill.workflows.trips.tours import (
     as_solution,
     example_of,
     refuse_unknown,
+    staged,
 )
 
 Move = Literal["relocate", "swap", "two_opt"]
@@ -46,6 +48,7 @@ class Problem:
     Wherever one tour is taken, a submission table or its file will do.
     """
 
+    @takes_dask()
     def __init__(
         self,
         stops: Any,
@@ -74,6 +77,7 @@ class Problem:
         columns["weight"] = stops["weights"]
         return to_output(pa.table({key: array.copy() for key, array in columns.items()}), output)
 
+    @takes_dask("tours")
     def score(self, tours: Any, *, offsets: Any = None, **options: Unpack[RunOptions]) -> Any:
         """The cost of one tour as a float, or of each in a batch as a float64 array.
 
@@ -81,17 +85,20 @@ class Problem:
         ids in one array with the `offsets` at which each starts and the last ends. For CuPy or
         PyTorch arrays the scores are of the same kind, on the same device.
         """
+        tours, offsets = staged(tours, offsets, options)
         example = example_of(tours)
         with place_of(example):
             batch = as_batch(tours, offsets, self._model)
             scores = self._scores(batch, options)
             return float(scores[0]) if batch.single else beside(scores, example)
 
+    @takes_dask("tours")
     def best(
         self, tours: Any, k: int = 1, *, offsets: Any = None, **options: Unpack[RunOptions]
     ) -> tuple[Any, Any]:
         """The (scores, indices) of the k cheapest tours, cheapest first; ties go to the earlier."""
         check_number("k", k, 1)
+        tours, offsets = staged(tours, offsets, options)
         example = example_of(tours)
         with place_of(example):
             scores = self._scores(as_batch(tours, offsets, self._model), options)
@@ -107,11 +114,13 @@ class Problem:
         job = ScoreJob.of(self._model, batch.to_host())
         return concatenate(run(job, options)).get("scores", np.empty(0))
 
+    @takes_dask()
     def check(self, tour: Any) -> Feasibility:
         """The tour's overweight trips, and the stops that it misses or repeats."""
         with place_of(tour):
             return check_solution(self._model, as_solution(tour, self._model))
 
+    @takes_dask()
     def per_trip(
         self, tour: Any, *, device: DeviceChoice = "auto", output: Output = "pandas"
     ) -> Any:
@@ -127,6 +136,7 @@ class Problem:
         columns = {"stops": counts[used], "load": loads[used], "weariness": costs[used]}
         return to_output(pa.table({"trip": names, **columns}), output)
 
+    @takes_dask()
     def cost_changes(
         self,
         tour: Any,
@@ -167,6 +177,7 @@ class Problem:
             refuse_unknown(model, ids, "the tour")
         return trace, workspace
 
+    @takes_dask()
     def rank(
         self,
         files: PathLike | Iterable[PathLike],
@@ -183,6 +194,7 @@ class Problem:
         with solution_files(paths) as described:
             return to_output(rank_files(self._model, described, options).sort_by("rank"), output)
 
+    @takes_dask()
     def plot(self, tour: Any, path: PathLike, *, title: str = "") -> None:
         """Draw the trips on a map, in a PNG, SVG, PDF or JPEG file."""
         with place_of(tour):
@@ -192,6 +204,7 @@ class Problem:
         plot_tour(self._model, ids, path, title)
 
 
+@takes_dask()
 def to_tour(submission: Any) -> Any:
     """The tour of a table or file of stop ids and trip ids, with a 0 around every trip.
 
@@ -200,6 +213,7 @@ def to_tour(submission: Any) -> Any:
     return read_solution(submission, None).tour
 
 
+@takes_dask()
 def to_submission(tour: Any, *, output: Output = "pandas") -> Any:
     """A table of GiftId and TripId. The trips that have a stop are numbered from 0."""
     check_output(output)
@@ -207,6 +221,7 @@ def to_submission(tour: Any, *, output: Output = "pandas") -> Any:
         return to_output(submission_of(to_host(as_solution(tour, None).tour)), output)
 
 
+@takes_dask()
 def apply_move(tour: Any, move: Move, i: int, j: int) -> Any:
     """A copy of the tour after one move. Positions count from 0, and may hold the depot.
 

@@ -8,10 +8,14 @@ from typing import Any, NoReturn
 import narwhals as nw
 import numpy as np
 
-from pairmill.kernels.interop import as_cupy, is_on_card, is_tensor, to_host
+from pairmill.kernels.interop import as_cupy, is_on_card, is_tensor, on_host, to_host
 from pairmill.kernels.ragged import offsets_of
 from pairmill.kernels.trips.layout import DEPOT
+from pairmill.pipeline.dataset import is_dask
 from pairmill.pipeline.errors import InputError
+from pairmill.pipeline.options import RunOptions
+from pairmill.pipeline.run import stage
+from pairmill.workflows.chunks import in_memory, mapped
 from pairmill.workflows.files.columns import is_table
 from pairmill.workflows.files.names import name_of, suffix_of
 from pairmill.workflows.files.npy import open_npy
@@ -105,6 +109,30 @@ def as_integers(values: Any, name: str) -> Any:
     raise InputError(f"{name} must be integers, not of type {array.dtype}")
 
 
+def staged(tours: Any, offsets: Any, options: RunOptions) -> tuple[Any, Any]:
+    """The same pair, with a Dask array or column as maps of integers."""
+    if not is_dask(tours) or hasattr(tours._meta, "columns"):
+        return in_memory(tours, "tours", options), offsets
+    if offsets is not None or tours.ndim != 1 or tours.dtype.kind != "O":
+        return mapped(tours, "tours", options, _chunk_of_ids), offsets
+    arrays = stage(tours, "tours", _chunk_of_tours, options).arrays
+    return arrays["ids"], arrays["offsets"]
+
+
+def _chunk_of_ids(chunk: Any, name: str) -> np.ndarray:
+    return as_integers(chunk, f"{name}: ids")
+
+
+def _chunk_of_tours(chunk: Any, name: str) -> dict[str, np.ndarray]:
+    if not len(chunk):
+        return {"ids": np.empty(0, np.int64), "offsets": np.zeros(1, np.int64)}
+    try:
+        batch = _join(on_host(chunk).tolist())
+    except InputError as error:
+        raise InputError(f"{name}: {error}") from error
+    return {"ids": batch.ids, "offsets": batch.offsets}
+
+
 def as_batch(tours: Any, offsets: Any, model: Model | None) -> Batch:
     source = name_of(tours) if _is_path(tours) else ""
     if isinstance(tours, Iterator):
@@ -139,7 +167,7 @@ def _join(tours: Any) -> Batch:
 
 
 def _checked_offsets(offsets: Any, ids: Any) -> Any:
-    offsets = as_integers(offsets, "offsets").astype(np.int64, order="C")
+    offsets = as_integers(offsets, "offsets").astype(np.int64, order="C", copy=False)
     if not (
         offsets.ndim == 1
         and len(offsets)
