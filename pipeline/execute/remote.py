@@ -54,9 +54,10 @@ class OnCluster:
         check_client(client)
         self._client, self._settings = client, settings_of(client)
         self._names: dict[str, str] = {}
-        self._shunned: set[str] = set()  # lost, or silent from the start
+        self._shunned: set[str] = set()  # the scheduler lists them, but they are leaving or hang
+        self._mourned: set[str] = set()
         self._assigned: dict[str, Any] = {}
-        self._in_flight: dict[Future[Outcome], Any] = {}
+        self._in_flight: dict[Future[Outcome], tuple[str, Any]] = {}
         self._last_cause = "it does not answer"
         if self._settings.device == "cpu":
             if device == "gpu":
@@ -113,13 +114,13 @@ class OnCluster:
             pending = self._client.submit(worker.work, *arguments, key=key, **pinned)
         loop = self._client.loop.asyncio_loop
         future = asyncio.run_coroutine_threadsafe(self._fetch(pending), loop)
-        self._in_flight[future] = pending
+        self._in_flight[future] = address, pending
         future.add_done_callback(self._in_flight.pop)
         return future
 
     def withdraw(self, future: Future[Outcome]) -> None:
-        if pending := self._in_flight.get(future):
-            pending.release()  # which ends its `_fetch`; cancelling that would make Dask complain
+        if flight := self._in_flight.get(future):
+            flight[1].release()  # which ends its `_fetch`; cancelling that would make Dask complain
 
     def check(self, status: Status) -> dict[str, str]:
         with _scheduler_errors():
@@ -127,8 +128,10 @@ class OnCluster:
             before, now = self.workers, self._client.nthreads()
             # A worker may have come and gone between two checks, leaving only these.
             parting = self._last_words(self._client.get_events(worker.LAST_WORDS))
-            gone = (before.keys() - now.keys() | parting.keys()) - self._shunned
-            self._shunned |= parting.keys()
+            leaving = parting.keys() - self._mourned
+            gone = before.keys() - now.keys() | leaving
+            self._mourned |= gone
+            self._shunned = (self._shunned | leaving) & now.keys()
             self.workers = {name: count for name, count in now.items() if name not in self._shunned}
             if self.workers.keys() - self._names.keys():
                 self._look_at_workers()
@@ -146,7 +149,11 @@ class OnCluster:
         return lost
 
     def _leave(self, status: Status, state: str) -> None:
-        in_flight, assigned, self._assigned = list(self._in_flight), self._assigned, {}
+        in_flight, assigned, self._assigned = self._in_flight.copy(), self._assigned, {}
+        # Whoever still has a task hangs, and must not get the joining of the output.
+        stalled = {address for address, _ in in_flight.values()}
+        if others := {name: n for name, n in self.workers.items() if name not in stalled}:
+            self.workers, self._shunned = others, self._shunned | stalled
         if self._client.status != "running":
             return
         for future in in_flight:

@@ -166,8 +166,11 @@ class Window:
 
     def _muster(self) -> None:
         """Deal the blocks among the workers that can work."""
-        for name, threads in self._executor.workers.items():
-            self._hands.setdefault(name, Hand(name, threads))
+        busy = {name: hand for name, hand in self._hands.items() if hand.flights}
+        self._hands = busy | {
+            name: self._hands.get(name) or Hand(name, threads)
+            for name, threads in self._executor.workers.items()
+        }
         self._backlog.settle([name for name, hand in self._hands.items() if not hand.is_stalled])
 
     def _bury(self, worker: str, cause: str) -> None:

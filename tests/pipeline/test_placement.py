@@ -122,6 +122,20 @@ def test_a_hung_worker_is_named_and_its_tiles_go_to_the_other(
     assert f"warning: worker {name} may hang" in caplog.text
 
 
+def test_a_hung_worker_does_not_get_the_output_to_join(own_cluster, impatient, tmp_path, caplog):
+    first = min(own_cluster.nthreads())  # which a job of one tile would go to
+
+    def fn(part):
+        from distributed import get_worker
+
+        time.sleep(3600 if get_worker().address == first else 0)
+        return part
+
+    found = pairmill.map_tiles(fn, np.arange(8), tile_rows=1, out=tmp_path / "out.npy")
+    assert found.tolist() == list(range(8))
+    assert caplog.text.count("may hang") == 1
+
+
 def test_a_tile_that_is_only_long_still_ends(client, impatient, tmp_path, caplog):
     def before(tile):
         until(lambda: (tmp_path / "warned").exists())
