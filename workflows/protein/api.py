@@ -1,5 +1,6 @@
 """The public protein functions."""
 
+import os
 from collections.abc import Iterable
 from typing import Any, Literal, Unpack
 
@@ -8,6 +9,7 @@ import numpy as np
 from pairmill.pipeline.options import RunOptions
 from pairmill.workflows.chunks import takes_dask
 from pairmill.workflows.files.names import PathLike
+from pairmill.workflows.files.output import check_outputs
 from pairmill.workflows.files.tables import Output, check_output, to_output
 from pairmill.workflows.protein.database import Database, Source
 from pairmill.workflows.protein.hit_columns import choose_columns
@@ -24,10 +26,20 @@ def search(
     *,
     top: int = 10,
     fast: bool = False,
+    adjust: bool = False,
+    mask: bool = False,
+    mask_lowercase: bool = False,
+    translate: bool = False,
+    genetic_code: int = 1,
+    max_hsps: int = 1,
     evalue: float | None = None,
     min_score: int | None = None,
     min_identity: float | None = None,
     min_coverage: float | None = None,
+    min_target_coverage: float | None = None,
+    fill_top: bool = False,
+    no_self: bool = False,
+    unaligned: PathLike | None = None,
     columns: str | Iterable[str] | None = None,
     mode: ModeName = "local",
     matrix: PathLike | None = None,
@@ -42,13 +54,22 @@ def search(
 ) -> Any:
     """Each query's best hits, as a table: by query, then by falling score, then in target order.
 
-    queries, targets: a FASTA file, a list of strings, a dict of id to string, or a `Database`.
-        Without targets, the queries are searched against each other, but none against itself.
-    top: hits for each query; 0 for all that pass the filters.
+    queries, targets: a FASTA file, a prepared database, a `Database`, or a list, dict or Series of
+        strings or of Biopython's records. Without targets, the queries are searched against each
+        other, but none against itself.
+    top: targets for each query; 0 for all that pass the filters.
     fast: align only the pairs that pass a gapless filter. Every row is then a row of the exact
         search, but a few weak hits are missed.
+    adjust: adjust each pair's scores to its composition, as blastp does.
+    mask: repeats in the targets score as X. `mask_lowercase`: so does lower case, on both sides.
+    translate: the queries are DNA, as FASTA or FASTQ, to be read in six frames by NCBI's
+        `genetic_code`.
+    max_hsps: alignments for each pair, a row each; 0 for all that pass the filters.
     evalue, min_score: cut-offs, applied before the best are chosen.
-    min_identity, min_coverage: in per cent, applied to the hits chosen.
+    min_identity, min_coverage, min_target_coverage: in per cent, applied to the hits chosen or,
+        with `fill_top`, before they are chosen.
+    no_self: leave out the targets that have the query's id or, for a list, its residues.
+    unaligned: a FASTA file to write, of the queries that get no row.
     columns: BLAST's names; by default its usual twelve.
     matrix: a name or an NCBI-format file; BLOSUM62 by default. Or give `match` and `mismatch`, or
         `profiles` as for `Database`.
@@ -57,14 +78,32 @@ def search(
     options: `device`, `client`, `run_dir`, `memory` and `quiet`, as for every job.
     """
     check_output(output)
-    filters, chosen = (
-        Filters(top, evalue, min_score, min_identity, min_coverage, fast),
-        choose_columns(columns),
+    files = (s for s in (queries, targets, matrix) if isinstance(s, str | os.PathLike))
+    check_outputs([unaligned], files)
+    filters = Filters(
+        top=top,
+        evalue=evalue,
+        min_score=min_score,
+        min_identity=min_identity,
+        min_coverage=min_coverage,
+        min_target_coverage=min_target_coverage,
+        fast=fast,
+        fill_top=fill_top,
+        max_hsps=max_hsps,
+        no_self=no_self,
     )
-    scheme = Scheme(mode, matrix, match, mismatch, gap_open, gap_extend, db_size)
+    chosen = choose_columns(columns)
+    scheme = Scheme(
+        *(mode, matrix, match, mismatch, gap_open, gap_extend, db_size),
+        adjust=adjust,
+        mask=mask,
+        mask_lowercase=mask_lowercase,
+        translate=translate,
+        genetic_code=genetic_code,
+    )
     filters.check_for(scheme)
     question = Request(queries, targets, scheme, profiles).search(filters, chosen)
-    return to_output(question.answer(options), output)
+    return to_output(question.answer(options, unaligned), output)
 
 
 @takes_dask()

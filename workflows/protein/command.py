@@ -1,12 +1,17 @@
 """`pairmill search`, `pairmill align` and `pairmill makedb`."""
 
+import logging
+import os
+from dataclasses import fields
 from typing import Any
 
 import click
+from click.core import ParameterSource
 
 from pairmill.pipeline.errors import InputError
 from pairmill.pipeline.options import RunOptions
 from pairmill.workflows.cli.options import job_options, stacked
+from pairmill.workflows.files.names import STDOUT
 from pairmill.workflows.files.output import check_outputs, check_table_name
 
 _ALIGNMENT_OPTIONS = [
@@ -40,20 +45,62 @@ _ALIGNMENT_OPTIONS = [
     click.option("--db-size", type=int, help="Residues for E-values.  [default: the targets']"),
 ]
 
+_HIT_OPTIONS = [
+    click.option("--fast", is_flag=True, help="Align only the pairs that pass a gapless filter."),
+    click.option("--adjust", is_flag=True, help="Adjust scores to composition, as blastp does."),
+    click.option("--mask", is_flag=True, help="Score the targets' repeats as X."),
+    click.option("--mask-lowercase", is_flag=True, help="Score lower case as X, on both sides."),
+    click.option("--translate", is_flag=True, help="The queries are DNA, read in six frames."),
+    click.option("--genetic-code", default=1, show_default=True, help="NCBI's number for it."),
+    click.option("--top", default=10, show_default=True, help="Targets for each query; 0 for all."),
+    click.option(
+        "--max-hsps", default=1, show_default=True, help="Alignments for each pair; 0 for all."
+    ),
+    click.option("--evalue", type=float, help="The largest E-value; applied before --top."),
+    click.option("--min-score", type=int, help="The least raw score; applied before --top."),
+    click.option("--min-identity", type=float, help="In per cent; applied after --top."),
+    click.option("--min-coverage", type=float, help="In per cent of the query; likewise."),
+    click.option("--min-target-coverage", type=float, help="In per cent of the target; likewise."),
+    click.option("--fill-top", is_flag=True, help="Apply those three before --top."),
+    click.option("--no-self", is_flag=True, help="Leave out targets that have the query's id."),
+    click.option("--unaligned", metavar="FILE", help="Write the queries with no hit, as FASTA."),
+]
+
+
+def _limit_threads(context: click.Context, option: click.Parameter, count: int | None) -> None:
+    """Before Numba is imported, which reads the variable once."""
+    if count:
+        os.environ["NUMBA_NUM_THREADS"] = str(count)
+
+
+_THREADS = click.option(
+    "--threads",
+    type=click.IntRange(1, 4096),
+    metavar="N",
+    callback=_limit_threads,
+    expose_value=False,
+    help="Cores for this process.  [default: all]",
+)
+
 _FOR_BLASTP = {
     "-query": "give the FASTA files as arguments, queries first",
     "-db": "give the FASTA files as arguments, queries first",
     "-subject": "give the FASTA files as arguments, queries first",
     "-out": "use -o",
-    "-outfmt": "the default is its format 6; use --columns or --format for others",
+    "-outfmt": "use --columns or --format",
     "-evalue": "use --evalue",
     "-max_target_seqs": "use --top",
+    "-max_hsps": "use --max-hsps",
     "-gapopen": "use --gap-open",
     "-gapextend": "use --gap-extend",
     "-matrix": "use --matrix",
     "-dbsize": "use --db-size",
     "-qcov_hsp_perc": "use --min-coverage",
-    "-num_threads": "every core is used, or NUMBA_NUM_THREADS",
+    "-comp_based_stats": "use --adjust",
+    "-seg": "use --mask",
+    "-lcase_masking": "use --mask-lowercase",
+    "-query_gencode": "use --translate and --genetic-code",
+    "-num_threads": "use --threads",
 }
 
 
@@ -63,48 +110,44 @@ class _AfterBlastp(click.Command):
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         for flag in (argument.partition("=")[0] for argument in args):
             if flag in _FOR_BLASTP:
-                raise click.UsageError(f"{flag} is blastp's option: {_FOR_BLASTP[flag]}", ctx)
+                advice = f"run `pairmill blastp`, which takes it, or {_FOR_BLASTP[flag]}"
+                raise click.UsageError(f"{flag} is blastp's option: {advice}", ctx)
         return super().parse_args(ctx, args)
 
 
 @click.command(cls=_AfterBlastp)
 @click.argument("queries")
 @click.argument("targets", required=False)
-@click.option("--fast", is_flag=True, help="Align only the pairs that pass a gapless filter.")
-@click.option("--top", default=10, show_default=True, help="Hits for each query; 0 for all.")
-@click.option("--evalue", type=float, help="The largest E-value; applied before --top.")
-@click.option("--min-score", type=int, help="The least raw score; applied before --top.")
-@click.option("--min-identity", type=float, help="In per cent; applied after --top.")
-@click.option("--min-coverage", type=float, help="In per cent of the query; applied after --top.")
-@stacked(_ALIGNMENT_OPTIONS)
+@stacked([*_HIT_OPTIONS, *_ALIGNMENT_OPTIONS, _THREADS])
 @job_options
-def search(
-    fast: bool,
-    top: int,
-    evalue: float | None,
-    min_score: int | None,
-    min_identity: float | None,
-    min_coverage: float | None,
-    **shared: Any,
-) -> None:
+def search(**given: Any) -> None:
     """Find each protein's best hits, as BLAST's table. The search is exact, unless --fast.
 
-    QUERIES and TARGETS are FASTA files, compressed or not, or - for standard input. QUERIES may be
-    a PSI-BLAST .pssm file. Without TARGETS, the queries are searched against each other.
+    QUERIES and TARGETS are FASTA files, compressed or not, prepared databases, or - for standard
+    input. QUERIES may be FASTQ, or a PSI-BLAST .pssm file. Without TARGETS, the queries are
+    searched against each other. For hits to annotate by, add --adjust --mask --evalue 0.001.
     """
+    from pairmill.workflows.protein.leftovers import SIGNIFICANT
     from pairmill.workflows.protein.settings import Filters
 
-    _compare(Filters(top, evalue, min_score, min_identity, min_coverage, fast), **shared)
+    filters = Filters(**{field.name: given.pop(field.name) for field in fields(Filters)})
+    is_default = click.get_current_context().get_parameter_source("top") == ParameterSource.DEFAULT
+    if cut := _compare(filters, counts_cuts=is_default and not given["options"]["quiet"], **given):
+        logging.getLogger("pairmill").info(
+            f"the default --top {filters.top} cut the hits of {cut:,} "
+            f"{'query' if cut == 1 else 'queries'} while still at E <= {SIGNIFICANT}; "
+            "--top 0 with --evalue gives all"
+        )
 
 
 @click.command(cls=_AfterBlastp)
 @click.argument("queries")
 @click.argument("targets")
-@stacked(_ALIGNMENT_OPTIONS)
+@stacked([*_ALIGNMENT_OPTIONS, _THREADS])
 @job_options
-def align(**shared: Any) -> None:
+def align(**given: Any) -> None:
     """Align protein i of QUERIES with protein i of TARGETS."""
-    _compare(None, **shared)
+    _compare(None, **given)
 
 
 def _compare(
@@ -117,16 +160,21 @@ def _compare(
     layout: str,
     output: str | None,
     options: RunOptions,
+    unaligned: str | None = None,
+    counts_cuts: bool = False,
     **scheme: Any,
-) -> None:
+) -> int:
+    """Gives what `Question.save` does."""
     from pairmill.workflows.files.table_output import format_of
     from pairmill.workflows.protein import write
     from pairmill.workflows.protein.hit_columns import choose_columns
     from pairmill.workflows.protein.request import Request
     from pairmill.workflows.protein.settings import Scheme
 
-    check_outputs([output], [scheme["matrix"]])
+    check_outputs([output, unaligned], [queries, targets, scheme["matrix"]])
     check_table_name(output)
+    if unaligned == STDOUT and output in (None, STDOUT):
+        raise InputError("standard output can take the hits or --unaligned, not both")
     pairwise = layout == "pairwise"
     if pairwise and (columns is not None or header or format_of(output) != "tsv"):
         raise InputError(
@@ -138,17 +186,25 @@ def _compare(
         filters.check_for(how)
     request = Request(queries, targets, how)
     question = request.search(filters, chosen) if filters else request.align(chosen)
-    if pairwise:
-        question.save(write.PairwiseWriter(question.table, output), output, options)
-    else:
-        question.save(write.table_writer(question.table, output, header), output, options)
+    table = question.table
+    writer = (
+        write.PairwiseWriter(table, output)
+        if pairwise
+        else write.table_writer(table, output, header)
+    )
+    statistics = request.statistics() if counts_cuts else None
+    return question.save(
+        writer, output, options, unaligned, None if isinstance(statistics, str) else statistics
+    )
 
 
 @click.command()
 @click.argument("fasta", nargs=-1, required=True)
 @click.option("-o", "--output", metavar="DB", required=True, help="The file to write.")
+@click.option("--mask", is_flag=True, help="Also store the repeats, for `search --mask`.")
+@_THREADS
 @click.option("-q", "--quiet", is_flag=True, help="Print only warnings and errors on stderr.")
-def makedb(fasta: tuple[str, ...], output: str, quiet: bool) -> None:
+def makedb(fasta: tuple[str, ...], output: str, mask: bool, quiet: bool) -> None:
     """Prepare proteins once, as a database that opens at once whatever its size.
 
     Each FASTA is a file, compressed or not, or - for standard input. DB then serves wherever they
@@ -156,7 +212,7 @@ def makedb(fasta: tuple[str, ...], output: str, quiet: bool) -> None:
     """
     from pairmill.workflows.protein.makedb import prepare
 
-    sequences, residues = prepare(fasta, output)
+    sequences, residues = prepare(fasta, output, mask)
     if not quiet:
         click.echo(f"pairmill: {output}: {sequences:,} sequences, {residues:,} residues", err=True)
 

@@ -10,19 +10,20 @@ import pyarrow as pa
 from pairmill.kernels.protein.model import Detail, Mode
 from pairmill.pipeline.dataset import Dataset
 from pairmill.pipeline.errors import InputError, warn
-from pairmill.pipeline.job import Job, Writer
+from pairmill.pipeline.job import Job, Result, Writer
 from pairmill.pipeline.options import RunOptions
 from pairmill.pipeline.run import run, write
 from pairmill.workflows.allocation import filled
 from pairmill.workflows.files.names import STDIN, PathLike
-from pairmill.workflows.files.output import destination
+from pairmill.workflows.files.output import destination, open_compressing
 from pairmill.workflows.protein.database import as_sequences
 from pairmill.workflows.protein.hit_columns import OF_LETTERS, HitTable, detail_for
-from pairmill.workflows.protein.job import Pairs, Scores, Search
+from pairmill.workflows.protein.job import Pairs, Scores, Search, Thresholds
+from pairmill.workflows.protein.leftovers import Notes, count_cut, write_unaligned
 from pairmill.workflows.protein.residues import UNKNOWN
 from pairmill.workflows.protein.settings import SCORE_LIMIT, Filters, Scheme
-from pairmill.workflows.protein.statistics import Statistics, statistics_for
-from pairmill.workflows.protein.translation import translated
+from pairmill.workflows.protein.statistics import Statistics, statistics_for, why_unadjustable
+from pairmill.workflows.protein.translation import FRAMES, translated
 
 
 @dataclass(frozen=True)
@@ -32,13 +33,34 @@ class Question:
     job: Job
     table: HitTable
 
-    def answer(self, options: RunOptions) -> pa.Table:
-        batches = [batch for pair in run(self.job, options) for batch in self.table(*pair)]
+    def answer(self, options: RunOptions, unaligned: PathLike | None = None) -> pa.Table:
+        batches, notes = list[pa.Table](), list[Result]()
+        take_note = Notes(self.table, unaligned is not None, None)
+        for pair in run(self.job, options):
+            batches += self.table(*pair)
+            notes.append(take_note(*pair))
+        self._save_unaligned(notes, unaligned)
         return pa.concat_tables(batches) if batches else self.table.empty()
 
-    def save(self, writer: Writer, path: PathLike | None, options: RunOptions) -> None:
+    def save(
+        self,
+        writer: Writer,
+        path: PathLike | None,
+        options: RunOptions,
+        unaligned: PathLike | None = None,
+        cuts_by: Statistics | None = None,
+    ) -> int:
+        """Gives the number of queries whose hits `top` cut while significant by `cuts_by`."""
+        take_note = Notes(self.table, unaligned is not None, cuts_by)
         with destination(path) as target:
-            write(self.job, options, writer, target)
+            notes = write(self.job, options, writer, target, take_note)
+        self._save_unaligned(notes, unaligned)
+        return count_cut(notes)
+
+    def _save_unaligned(self, notes: list[Result], path: PathLike | None) -> None:
+        if path is not None:
+            with open_compressing(path) as file:
+                write_unaligned(self.table.queries, notes, file)
 
 
 class Request:
@@ -93,7 +115,10 @@ class Request:
         return filled(tiles, shape, {"scores": np.int32}, advice)[0]
 
     def search(self, filters: Filters, columns: tuple[str, ...]) -> Question:
-        statistics = self._statistics(columns, required=filters.evalue is not None)
+        adjust, frames = bool(self._scheme.adjust), 1 if self._frames is None else len(FRAMES)
+        if adjust and (cause := why_unadjustable(self.scoring, self.queries.profile is not None)):
+            raise InputError(f"scores cannot be adjusted to composition: {cause}")
+        statistics = self._statistics(columns, required=adjust or filters.evalue is not None)
         for_filters = Detail.COUNTS if filters.need_alignments else Detail.SCORE
         queries, targets = self._as_scored()
         is_masked = (
@@ -112,8 +137,19 @@ class Request:
             skip_self=self.all_against_all,
             detail=Detail.PATH if recounts else max(detail_for(columns), for_filters),
             fast=bool(filters.fast),
+            adjust=adjust,
+            max_hsps=int(filters.max_hsps),
+            frames=frames,
+            fill=_thresholds(filters),
+            excluded=self._selves(frames) if filters.no_self else None,
         )
         return Question(job, self._table(statistics, columns, filters, recounts))
+
+    def _selves(self, frames: int) -> Dataset:
+        from pairmill.workflows.protein.identity import identity_keys
+
+        queries, targets = identity_keys(self.queries, self.targets)
+        return Dataset(queries=np.repeat(queries, frames), targets=targets)
 
     def _as_scored(self) -> tuple[Dataset, Dataset]:
         """The queries and the targets for a job: translated, and masked."""
@@ -140,12 +176,16 @@ class Request:
         statistics = self._statistics(columns, required=False)
         return Question(job, self._table(statistics, columns, Filters()))
 
+    def statistics(self) -> Statistics | str:
+        """Or the reason why there are none."""
+        if self.queries.profile is not None:
+            return "BLAST's constants are for matrices, not for profiles"
+        return statistics_for(self.scoring, self._db_size)
+
     def _statistics(self, columns: tuple[str, ...], required: bool) -> Statistics | None:
         if not (required or {"evalue", "bitscore"}.intersection(columns)):
             return None
-        statistics: Statistics | str = "BLAST's constants are for matrices, not for profiles"
-        if self.queries.profile is None:
-            statistics = statistics_for(self.scoring, self._db_size)
+        statistics = self.statistics()
         if isinstance(statistics, Statistics):
             return statistics
         if required:
@@ -162,3 +202,10 @@ class Request:
     ) -> HitTable:
         sides = self.queries, self.targets
         return HitTable(*sides, self.scoring, statistics, columns, filters, self._frames, recounts)
+
+
+def _thresholds(filters: Filters) -> Thresholds | None:
+    if not (filters.fill_top and filters.need_alignments and filters.top):
+        return None
+    least = filters.min_identity, filters.min_coverage, filters.min_target_coverage
+    return Thresholds(*(float(percent or 0) for percent in least))

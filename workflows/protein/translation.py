@@ -1,6 +1,7 @@
 """DNA queries as proteins, in the frames +1 +2 +3 -1 -2 -3."""
 
 import functools
+import re
 import warnings
 from itertools import product
 
@@ -40,7 +41,8 @@ def codon_tables(genetic_code: int) -> np.ndarray:
         backwards = translate(reverse_complement(codons), genetic_code)[::-1]
     codes = np.full((2, *[len(_BASES)] * 3), UNKNOWN, np.uint8)
     known = codes[:, 1:, 1:, 1:]
-    known[:] = np.reshape([LETTERS.index(letter) for letter in forwards + backwards], known.shape)
+    letters = re.sub("[BJZ]", "X", forwards + backwards)  # as blastx scores them
+    known[:] = np.reshape([LETTERS.index(letter) for letter in letters], known.shape)
     return codes.reshape(2, -1)
 
 
