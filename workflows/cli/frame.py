@@ -25,6 +25,7 @@ STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 # Each lists its click commands in `COMMANDS`.
 COMMAND_MODULES: list[str] = [
     "pairmill.workflows.protein.command",
+    "pairmill.workflows.protein.blast.command",
     "pairmill.workflows.cli.command",
     "pairmill.workflows.sparse.command",
     "pairmill.workflows.edits.command",

@@ -67,7 +67,7 @@ _HIT_OPTIONS = [
 ]
 
 
-def _limit_threads(context: click.Context, option: click.Parameter, count: int | None) -> None:
+def limit_threads(context: click.Context, option: click.Parameter, count: int | None) -> None:
     """Before Numba is imported, which reads the variable once."""
     if count:
         os.environ["NUMBA_NUM_THREADS"] = str(count)
@@ -77,7 +77,7 @@ _THREADS = click.option(
     "--threads",
     type=click.IntRange(1, 4096),
     metavar="N",
-    callback=_limit_threads,
+    callback=limit_threads,
     expose_value=False,
     help="Cores for this process.  [default: all]",
 )

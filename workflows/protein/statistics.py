@@ -174,3 +174,8 @@ def _constants() -> dict[str, dict[str, dict[str, float]]]:
         gaps = f"{row.pop('gap_open')}/{row.pop('gap_extend')}"
         by_gaps[gaps] = {name: float(value) for name, value in row.items()}
     return constants
+
+
+def ungapped_constants(matrix: str) -> dict[str, float]:
+    """Under the names of gumbel.tsv's columns."""
+    return _constants()[matrix]["/"]

@@ -13,6 +13,16 @@ from pairmill.workflows.files.reading import read_text
 
 LARGEST_SCORE = 32767
 STAND_INS = {"U": "C", "O": "K"}  # selenocysteine and pyrrolysine
+BLAST_GAP_COSTS = {  # BLAST's matrices, and its default costs of opening and extending with each
+    "BLOSUM45": (14, 2),
+    "BLOSUM50": (13, 2),
+    "BLOSUM62": (11, 1),
+    "BLOSUM80": (10, 1),
+    "BLOSUM90": (10, 1),
+    "PAM30": (9, 1),
+    "PAM70": (10, 1),
+    "PAM250": (14, 2),
+}
 
 
 def whole_scores(scores: np.ndarray, name: str) -> np.ndarray:
@@ -74,6 +84,21 @@ def named_matrix(name: str) -> np.ndarray:
         return _read_matrix(Path(__file__).with_name("blosum80.tsv"))
     matrix = ScoringMatrix.from_name(name)
     return _table(matrix.alphabet, whole_scores(np.array(list(matrix)), name))
+
+
+def blast_matrix(name: str) -> np.ndarray:
+    """One of `BLAST_GAP_COSTS` as BLAST scores it: its own B, J, Z, X and `*`, and O as X."""
+    lines = Path(__file__).with_name("ambiguous.tsv").read_text().splitlines()
+    (_, _, *letters), *rows = (line.split() for line in lines if not line.startswith("#"))
+    known = [LETTERS.index(letter) for letter in letters]
+    scores = named_matrix(name)[np.ix_(known, known)]
+    for matrix, letter, *values in rows:
+        if matrix == name:
+            at = letters.index(letter)
+            scores[at] = scores[:, at] = [int(value) for value in values]
+    places = columns_for("".join(letters))
+    places[LETTERS.index("O")] = letters.index("X")
+    return as_table(scores[np.ix_(places, places)])
 
 
 def _read_matrix(path: PathLike) -> np.ndarray:

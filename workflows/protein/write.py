@@ -53,10 +53,10 @@ def table_writer(table: HitTable, path: PathLike | None, header: bool) -> Writer
 
 
 def _as_text(table: HitTable, tile: Tile, result: Result) -> Iterator[pa.Table]:
-    return map(_with_blast_numbers, table(tile, result))
+    return map(with_blast_numbers, table(tile, result))
 
 
-def _with_blast_numbers(rows: pa.Table) -> pa.Table:
+def with_blast_numbers(rows: pa.Table) -> pa.Table:
     for place, name in enumerate(rows.column_names):
         if write := _FORMATS.get(name):
             coded = pc.dictionary_encode(rows[name].combine_chunks())  # most values recur
@@ -104,10 +104,16 @@ def _describe(hit: dict[str, Any], translated: bool) -> Iterator[str]:
         yield f" Frame = {hit['qframe']:+}"
     yield ""
     width = len(str(max(hit[name] or 0 for name in ("qstart", "qend", "send"))))
+    yield from aligned_lines(hit, translated, width)
+
+
+def aligned_lines(hit: dict[str, Any], translated: bool, width: int) -> Iterator[str]:
+    """The query, the midline and the target, in blocks whose numbers take `width` columns."""
     stride = 1 if not translated else 3 if hit["qframe"] > 0 else -3
     query = _numbered("Query", hit["qseq"], hit["qstart"] or 1, width, stride)
     target = _numbered("Sbjct", hit["sseq"], hit["sstart"] or 1, width)
-    for start, upper, lower in zip(range(0, length, LINE_RESIDUES), query, target, strict=True):
+    starts = range(0, hit["length"], LINE_RESIDUES)
+    for start, upper, lower in zip(starts, query, target, strict=True):
         marks = hit["midline"][start : start + LINE_RESIDUES]
         yield from (upper, " " * (width + 9) + marks, lower, "")
 
