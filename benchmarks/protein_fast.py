@@ -4,6 +4,7 @@ It takes three minutes, and 10 GB in the temporary folder.
 """
 
 import functools
+import os
 import shutil
 import tempfile
 import warnings
@@ -111,6 +112,7 @@ def large_database(folder: Path, copies: int = 640) -> Iterator[Measurement]:
     once = write_fasta(fasta, four_proteomes(), title=title).read_bytes()
     with fasta.open("wb") as file:
         file.writelines(once.replace(b">p", b">%d." % copy) for copy in range(copies))
+        os.fsync(file.fileno())  # or the disk would still be busy with it
     size = fasta.stat().st_size / 1e6
     seconds = timed_command([*PAIRMILL, "makedb", fasta, "-q", "-o", prepared]).seconds
     yield Measurement("makedb", f"{size:,.0f} MB of FASTA", "gpu", seconds, size / seconds, "MB/s")

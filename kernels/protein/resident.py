@@ -1,7 +1,8 @@
 """Sequences on the card."""
 
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import NamedTuple, Self
 
 import cupy
 import numpy as np
@@ -65,7 +66,11 @@ class ResidentTargets(Resident):
 
 
 def _spans(starts: np.ndarray, lengths: np.ndarray) -> DeviceArray:
-    return cupy.asarray(np.column_stack([starts, lengths]).astype(np.int32))
+    return cupy.asarray(_host_spans(starts, lengths))
+
+
+def _host_spans(starts: np.ndarray, lengths: np.ndarray) -> np.ndarray:
+    return np.stack([starts, lengths], axis=1, dtype=np.int32)
 
 
 def _extremes(lengths: np.ndarray) -> tuple[int, int]:
@@ -84,29 +89,50 @@ def load_queries(queries: Queries) -> ResidentQueries:
     return ResidentQueries(**vars(plain), profile=profile, host_profile=queries.profile)
 
 
+class _Stream(NamedTuple):
+    """Where targets lie in the stream, the longest first, and where they come from."""
+
+    lengths: np.ndarray
+    order: np.ndarray
+    starts: np.ndarray
+    spans: np.ndarray
+    plain_spans: np.ndarray
+
+    @classmethod
+    def of(cls, targets: Ragged) -> "_Stream":
+        lengths = targets.lengths
+        shortfalls = (lengths.max() - lengths).astype(np.min_scalar_type(lengths.max()))
+        order = np.argsort(shortfalls, kind="stable")  # by radix, if they have 16 bits
+        starts = (offsets_of(lengths[order] + 2) + STREAM_MARGIN).astype(np.int32)
+        start_of = np.empty(len(order), np.int32)
+        start_of[order] = starts[:-1]
+        spans = (_host_spans(first, lengths) for first in (start_of, targets.offsets[:-1]))
+        return cls(lengths, order.astype(np.int32), starts, *spans)
+
+
 def load_targets(targets: Ragged) -> ResidentTargets:
-    plain = load_plain(targets)
-    lengths = plain.lengths
-    order = np.argsort(-lengths, kind="stable").astype(np.int32)
-    starts = (offsets_of(lengths[order] + 2) + STREAM_MARGIN).astype(np.int32)
-    start_of = np.empty_like(order)
-    start_of[order] = starts[:-1]
-    overrun = 2 * plain.longest  # of a group of lanes that waits for its neighbour
+    with ThreadPoolExecutor(1) as beside:  # the index takes as long as the copy
+        indexing = beside.submit(_Stream.of, targets)
+        plain = cupy.empty(len(targets.values), np.uint8)
+        plain.set(targets.values)  # `asarray` would first pin as much memory, and copy into that
+        stream = indexing.result()
+    shortest, longest = _extremes(stream.lengths)
+    overrun = 2 * longest  # of a group of lanes that waits for its neighbour
     loaded = ResidentTargets(
-        cupy.full(int(starts[-1]) + STREAM_MARGIN + overrun, BOUNDARY, np.uint8),
-        _spans(start_of, lengths),
-        start_of,
-        lengths,
-        plain.shortest,
-        plain.longest,
-        order=cupy.asarray(order),
-        starts=cupy.asarray(starts),
-        host_order=order,
+        cupy.full(int(stream.starts[-1]) + STREAM_MARGIN + overrun, BOUNDARY, np.uint8),
+        cupy.asarray(stream.spans),
+        stream.spans[:, 0],
+        stream.lengths,
+        shortest,
+        longest,
+        order=cupy.asarray(stream.order),
+        starts=cupy.asarray(stream.starts),
+        host_order=stream.order,
     )
     FILL_STREAM.launch(
-        ceil_div(len(order), THREADS // WARP),
+        ceil_div(len(targets), THREADS // WARP),
         THREADS,
-        *(plain.codes, plain.spans, loaded.order, loaded.starts, np.int32(len(order))),
-        loaded.codes,
+        *(plain, cupy.asarray(stream.plain_spans), loaded.order, loaded.starts),
+        *(np.int32(len(targets)), loaded.codes),
     )
     return loaded

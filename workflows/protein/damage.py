@@ -9,6 +9,9 @@ from pairmill.kernels.protein.model import LETTERS, NARROW_SCORES
 from pairmill.kernels.ragged import Ragged
 from pairmill.pipeline.dataset import Dataset
 from pairmill.pipeline.errors import InputError
+from pairmill.workflows.files.threads import parsed_in_order
+
+PIECE_BYTES = 2**24  # for a thread, whose time goes into mapping the pages
 
 
 def damaged(data: Dataset, cause: str) -> InputError:
@@ -41,7 +44,9 @@ def _check_spans(data: Dataset, starts: np.ndarray, ends: np.ndarray, lengths: n
 
 
 def _check_codes(data: Dataset, codes: np.ndarray) -> None:
-    if codes.max(initial=0) >= len(LETTERS):
+    pieces = [codes[start : start + PIECE_BYTES] for start in range(0, len(codes), PIECE_BYTES)]
+    each = parsed_in_order if len(pieces) > 1 else map
+    if max(each(np.max, pieces), default=0) >= len(LETTERS):
         raise damaged(data, "it holds a code that is no residue's")
 
 

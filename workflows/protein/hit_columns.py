@@ -79,7 +79,8 @@ class HitTable:
         return found.only(passing)
 
     def _table(self, found: Found) -> pa.Table:
-        each = map if len(found) < THREADED_HITS else _threads(os.getpid()).map
+        is_large = len(found) >= THREADED_HITS and len(self.columns) > THREADS
+        each = _threads(os.getpid()).map if is_large else map
         columns = list(each(lambda name: _ALL_COLUMNS[name].build(found), self.columns))
         return pa.Table.from_arrays(columns, list(self.columns))
 

@@ -30,7 +30,7 @@ MOST_RESIDUES = 2**28  # on either side of a tile: the kernels index them with 3
 # never loads them again. Loading fewer takes a moment. So are a fast search's, whose every tile
 # ends with a wait for its longest pair.
 LARGE_DATABASE = 2**30
-MOST_PAIRS = {"gpu": 2**27, "cpu": 2**25}
+MOST_PAIRS = {"gpu": 2**28, "cpu": 2**25}
 BYTES_PER_SEQUENCE = 32
 BYTES_PER_PAIR = 16  # a score, and its place in a list of candidates
 
@@ -87,9 +87,9 @@ class ProteinJob(Job):
         tall = max(1, min(int(queries[-1]), TALL_TILE[workspace.device], math.sqrt(tile_cost)))
         # A power of four, so that calls with other queries find the same blocks in the cache.
         width = 4 ** round(math.log(max(tile_cost / tall, 1), 4))
-        if workspace.device == "gpu" and (
-            targets[-1] >= LARGE_DATABASE or self.rates == FAST_RATES
-        ):
+        if workspace.device == "gpu" and self.rates == FAST_RATES:
+            width = MOST_RESIDUES
+        elif workspace.device == "gpu" and targets[-1] >= LARGE_DATABASE:
             width, tall = MOST_RESIDUES, tall // 4
         width = min(width, limits.residues)
         blocks = split_weighted(targets, width, min(limits.sequences, limits.pairs / 16))
