@@ -19,9 +19,6 @@ Result = dict[str, np.ndarray]
 INCIDENTAL = {"pairmill": "incidental"}
 """The metadata of a field that may differ when a run resumes: a file's name, or an estimate."""
 
-# A cluster takes longer than this to hand out a job, and to hand its answer back.
-QUICK_SECONDS = 0.05
-
 
 class Rates(NamedTuple):
     """Units a second, roughly: on a recent data-centre card, and on eight CPU cores."""
@@ -90,10 +87,9 @@ class Job(ABC):
     def rates(self) -> Rates:
         """They size the tiles, and keep `device="auto"` on the CPU where that is quicker."""
 
-    @property
-    def is_quick(self) -> bool:
-        """Whether this process would be done before a cluster, even on its CPU."""
-        return self.cost < self.rates.cpu * QUICK_SECONDS
+    def takes_under(self, seconds: float, device: Device) -> bool:
+        """By its rates. A job that cannot know them says no."""
+        return self.cost < getattr(self.rates, device) * seconds
 
     @abstractmethod
     def plan(self, tile_cost: float, workspace: Workspace) -> Plan:

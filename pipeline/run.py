@@ -156,7 +156,7 @@ class _Start:
         job, tile, workspace = self.job, self._plan.tile(0), self.executor.workspace
         attempts = Attempts(job)
         whole = partial(attempts.compute_and_finish, tile, workspace)
-        if tile.cost < getattr(job.rates, workspace.device) * INSTANT_SECONDS and job.is_quick:
+        if job.takes_under(INSTANT_SECONDS, workspace.device):
             result = whole()
         else:
             result = beside(whole, workspace.card()).result()

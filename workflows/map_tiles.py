@@ -11,7 +11,7 @@ import numpy as np
 from pairmill.kernels.interop import array_on_card, to_host
 from pairmill.pipeline.dataset import Dataset
 from pairmill.pipeline.errors import InputError, check_choice, check_number
-from pairmill.pipeline.job import Job, Rates, Result, Workspace
+from pairmill.pipeline.job import Device, Job, Rates, Result, Workspace
 from pairmill.pipeline.options import RunOptions
 from pairmill.pipeline.planning import Plan, Tile, grid, split_count
 from pairmill.pipeline.run import concatenate, run, write
@@ -101,8 +101,7 @@ class MapTiles(Job):
         tile = self.tile_rows * (self.tile_columns if self.b else 1)
         return Rates(gpu=4 * tile, cpu=tile)
 
-    @property
-    def is_quick(self) -> bool:
+    def takes_under(self, seconds: float, device: Device) -> bool:
         return False
 
     @property

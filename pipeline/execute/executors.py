@@ -34,6 +34,7 @@ from pairmill.pipeline.options import (
 
 log = logging.getLogger("pairmill")
 
+QUICK_SECONDS = 0.05  # a running cluster takes longer to hand out a job and to return its answer
 CLUSTER_WORTH_SECONDS = 10  # a job shorter than this on one card does not repay a cluster's start
 
 
@@ -157,7 +158,9 @@ def open_client(chosen: Any) -> Iterator[Any]:
 
 def _gains_from_a_cluster(job: Job, device: str) -> bool:
     """Its workers may have the card that this process lacks."""
-    return not job.is_quick or (device == "gpu" and probe_card().problem is not None)
+    return not job.takes_under(QUICK_SECONDS, "cpu") or (
+        device == "gpu" and probe_card().problem is not None
+    )
 
 
 def _connect(name: str, workers: int | None) -> Any:

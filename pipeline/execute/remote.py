@@ -19,7 +19,7 @@ from pathlib import Path
 from typing import Any
 
 import cloudpickle
-from distributed import Client, KilledWorker
+from distributed import Client, KilledWorker, Reschedule
 from distributed.client import ClosedClientError
 
 from pairmill.pipeline.checkpoint.packs import Packs
@@ -37,6 +37,9 @@ from pairmill.pipeline.monitor.progress import Progress, Status
 
 log = logging.getLogger("pairmill")
 
+# The scheduler batches its messages, so a task takes 25 ms to go and come back, where a plain call
+# takes 3. A job that should take less than this is sent by calls.
+BRIEF_SECONDS = 0.1
 RETRY_SECONDS = 0.1
 FAREWELL_SECONDS = 3  # how long a run that is ending waits for a scheduler that may be gone
 NO_CAUSE = "it was stopped or killed, or it crashed"
@@ -57,7 +60,7 @@ class OnCluster:
         self._shunned: set[str] = set()  # the scheduler lists them, but they are leaving or hang
         self._mourned: set[str] = set()
         self._assigned: dict[str, Any] = {}
-        self._in_flight: dict[Future[Outcome], tuple[str, Any]] = {}
+        self._in_flight: dict[Future[Outcome], tuple[str, Callable[[], Any]]] = {}  # to withdraw
         self._last_cause = "it does not answer"
         if self._settings.device == "cpu":
             if device == "gpu":
@@ -92,6 +95,10 @@ class OnCluster:
     def serving(self, assignment: Assignment, progress: Progress) -> Iterator[None]:
         self._job, self._id = assignment.job, uuid.uuid4().hex[:8]
         self._parcel = _Parcel(self._settings.staging).of(assignment)
+        is_brief = self._job.takes_under(BRIEF_SECONDS, self.workspace.device)
+        self._is_brief = (
+            is_brief and assignment.kept is None
+        )  # a call cannot be told to stop saving
         self._last_staffed, state = time.monotonic(), "stopped"
         with _scheduler_errors():
             dashboard.install(self._client)
@@ -102,25 +109,21 @@ class OnCluster:
             self._leave(progress.status, state)
 
     def submit(self, address: str, task: Task) -> Future[Outcome]:
-        # Without `fifo_timeout`, a worker might take its tasks in another order.
-        pinned = {"workers": [address], "fifo_timeout": "0 ms"}
-        with _scheduler_errors():
-            if address not in self._assigned:
-                key = (f"{self._job.name}-assignment-{self._id}", task.number)
-                unpacking = self._client.submit(worker.unpack, *self._parcel, key=key, **pinned)
-                self._assigned[address] = unpacking
-            arguments = self._assigned[address], self._id, pickle.dumps(task)
-            key = (f"{self._job.name}-tiles-{self._id}", task.number)
-            pending = self._client.submit(worker.work, *arguments, key=key, **pinned)
         loop = self._client.loop.asyncio_loop
-        future = asyncio.run_coroutine_threadsafe(self._fetch(pending), loop)
-        self._in_flight[future] = address, pending
+        if self._is_brief:
+            future = asyncio.run_coroutine_threadsafe(self._call(address, task), loop)
+            self._in_flight[future] = address, future.cancel
+        else:
+            pending = self._pin(address, task)
+            future = asyncio.run_coroutine_threadsafe(self._fetch(pending), loop)
+            # Releasing ends the fetch; cancelling that would make Dask complain.
+            self._in_flight[future] = address, pending.release
         future.add_done_callback(self._in_flight.pop)
         return future
 
     def withdraw(self, future: Future[Outcome]) -> None:
         if flight := self._in_flight.get(future):
-            flight[1].release()  # which ends its `_fetch`; cancelling that would make Dask complain
+            flight[1]()
 
     def check(self, status: Status) -> dict[str, str]:
         with _scheduler_errors():
@@ -160,9 +163,31 @@ class OnCluster:
             self.withdraw(future)
         for unpacked in assigned.values():
             unpacked.release()
-        wait(in_flight, FAREWELL_SECONDS)
+        wait([future for future in in_flight if not future.done()], FAREWELL_SECONDS)
         with suppress(OSError, ValueError, CancelledError):
             dashboard.publish(self._client, self._id, status, state)
+
+    async def _call(self, address: str, task: Task) -> Outcome:
+        with _scheduler_errors():
+            asked = worker.work_at_once, self._parcel, self._id, task
+            answer = (await self._client.run(*asked, workers=[address], on_error="return"))[address]
+        if isinstance(answer, OSError | Reschedule):  # the worker has gone, as `check` will find
+            await asyncio.Event().wait()
+        if isinstance(answer, Exception):
+            raise answer
+        return answer
+
+    def _pin(self, address: str, task: Task) -> Any:
+        # Without `fifo_timeout`, a worker might take its tasks in another order.
+        pinned = {"workers": [address], "fifo_timeout": "0 ms"}
+        with _scheduler_errors():
+            if address not in self._assigned:
+                key = (f"{self._job.name}-assignment-{self._id}", task.number)
+                unpacking = self._client.submit(worker.unpack, *self._parcel, key=key, **pinned)
+                self._assigned[address] = unpacking
+            arguments = self._assigned[address], self._id, pickle.dumps(task)
+            key = (f"{self._job.name}-tiles-{self._id}", task.number)
+            return self._client.submit(worker.work, *arguments, key=key, **pinned)
 
     async def _fetch(self, pending: Any) -> Outcome:
         try:
@@ -184,7 +209,8 @@ class OnCluster:
         facts = self._client.scheduler_info(n_workers=-1)["workers"]
         self._names |= {address: its["name"] for address, its in facts.items()}
         latest = max((its["last_seen"] for its in facts.values()), default=0)
-        for address in facts.keys() & self.workers.keys() - self._assigned.keys():
+        busy = {address for address, _ in list(self._in_flight.values())}
+        for address in facts.keys() & self.workers.keys() - busy:
             if (silence := latest - facts[address]["last_seen"]) > crew.HANG_SECONDS * 0.75:
                 message = "warning: %s may hang (no sign of it in %.0f s); it gets no tiles"
                 log.warning(message, self.label(address), silence)

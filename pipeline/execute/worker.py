@@ -1,9 +1,11 @@
 """What runs on a Dask worker: the run's assignment, unpacked once, and the tasks that use it."""
 
+import asyncio
 import operator
 import os
 import pickle
 import time
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NoReturn
 
@@ -14,15 +16,15 @@ from pairmill.pipeline.errors import RunError, describe
 from pairmill.pipeline.execute.assignment import Assignment
 from pairmill.pipeline.execute.attempts import ContextLost
 from pairmill.pipeline.execute.devices import probe_card
-from pairmill.pipeline.execute.tasks import Outcome
+from pairmill.pipeline.execute.tasks import Outcome, Task
 
 LAST_WORDS = "pairmill-exits"  # the topic under which a worker says why it is leaving
 FLUSH_SECONDS = 0.2  # for those words to reach the scheduler
 
 
-def unpack(pickled: bytes, paths: list[Path]) -> Assignment:
+def unpack(pickled: bytes, paths: list[Path], worker: Any = None) -> Assignment:
     """A task of its own, so that imports do not stall the worker's event loop."""
-    worker = get_worker()
+    worker = worker or get_worker()
     # For the dashboard: heartbeats carry a card's load and memory, but not its name.
     worker.metrics = worker.metrics | {"gpu_name": operator.attrgetter("monitor.gpu_name")}
     for path in paths:
@@ -37,13 +39,30 @@ def unpack(pickled: bytes, paths: list[Path]) -> Assignment:
 def work(assignment: Assignment, run: str, pickled_task: bytes) -> Outcome:
     """The task comes as bytes, because Dask would search it for futures and rebuild it."""
     worker = get_worker()
+    own, task = worker.state.tasks[worker.get_current_task()], pickle.loads(pickled_task)
+    return _work(worker, assignment, run, task, lambda: own.state != "cancelled")
+
+
+async def work_at_once(parcel: Any, run: str, task: Task, dask_worker: Any) -> Outcome:
+    """`unpack` and `work` as a plain call, on the thread that Dask's tasks take turns on."""
+
+    def both() -> Outcome:
+        return _work(
+            dask_worker, unpack(parcel[0], parcel[1], dask_worker), run, task, lambda: True
+        )
+
+    return await asyncio.get_running_loop().run_in_executor(dask_worker.executor, both)
+
+
+def _work(
+    worker: Any, assignment: Assignment, run: str, task: Task, is_wanted: Callable[[], bool]
+) -> Outcome:
     if assignment.workspace.device == "gpu" and (card := probe_card()).problem:
         if not card.present:
             raise RunError(f"{label(worker.name)} joined a GPU run, but {card.problem}")
         _retire(worker, run, f"its card does not work: {card.problem}")
-    own = worker.state.tasks[worker.get_current_task()]
     try:
-        return assignment.perform(pickle.loads(pickled_task), lambda: own.state != "cancelled")
+        return assignment.perform(task, is_wanted)
     except ContextLost as error:
         if worker.nanny is None:  # nothing would restart this process
             raise

@@ -12,7 +12,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import pairmill
-from pairmill.pipeline.execute import crew, window
+from pairmill.pipeline.execute import crew, remote, window
 from pairmill.pipeline.execute.backlog import deal
 from pairmill.pipeline.job import Rates
 from pairmill.pipeline.run import concatenate, run
@@ -120,6 +120,19 @@ def test_a_hung_worker_is_named_and_its_tiles_go_to_the_other(
     caplog.clear()
     assert answer(job) == expected(job)  # it is still there for the next run
     assert f"warning: worker {name} may hang" in caplog.text
+
+
+@pytest.mark.parametrize("fault", [signal.SIGKILL, signal.SIGSTOP], ids=["dies", "hangs"])
+def test_a_brief_job_survives_its_worker_too(own_cluster, impatient, monkeypatch, tmp_path, fault):
+    def before(tile):
+        if (tile.rows.start, tile.columns.start) == (20, 10) and not (tmp_path / "done").exists():
+            (tmp_path / "done").touch()
+            os.kill(os.getpid(), fault)
+
+    monkeypatch.setattr(remote, "BRIEF_SECONDS", 1e9)
+    job = nearest(with_finish=True, before=before)
+    assert answer(job) == expected(job)
+    assert (tmp_path / "done").exists()
 
 
 def test_a_hung_worker_does_not_get_the_output_to_join(own_cluster, impatient, tmp_path, caplog):

@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from pairmill import InputError, RunError
 from pairmill.pipeline import run as engine
 from pairmill.pipeline.dataset import Dataset
-from pairmill.pipeline.execute import pace, tasks
+from pairmill.pipeline.execute import pace, remote, tasks
 from pairmill.pipeline.job import Job, Rates, Workspace
 from pairmill.pipeline.planning import grid, split_count
 from pairmill.pipeline.run import concatenate, run
@@ -197,7 +197,7 @@ def test_a_tile_that_fails_once_is_retried():
     assert answer(job) == expected(job)
 
 
-@pytest.mark.parametrize("where", ["in-process", "cluster"])
+@pytest.mark.parametrize("where", ["in-process", "cluster", "brief"])
 @pytest.mark.parametrize(
     ("raised", "caught", "message"),
     [
@@ -205,13 +205,17 @@ def test_a_tile_that_fails_once_is_retried():
         (OSError("bad block"), RunError, "^nearest failed on rows 8:12, .*OSError: bad block$"),
     ],
 )
-def test_a_tile_that_always_fails_names_its_cause(client, where, raised, caught, message):
+def test_a_tile_that_always_fails_names_its_cause(
+    client, monkeypatch, where, raised, caught, message
+):
+    monkeypatch.setattr(remote, "BRIEF_SECONDS", 1e9 if where == "brief" else 0)
+
     def before(tile):
         if tile.rows.start == 8:
             raise raised
 
     with pytest.raises(caught, match=message):
-        answer(nearest(before=before), client=client if where == "cluster" else None)
+        answer(nearest(before=before), client=where != "in-process" and client)
 
 
 def test_workers_that_cannot_see_the_inputs_are_found_before_any_work(client, tmp_path):
