@@ -1,4 +1,4 @@
-"""Protein search and alignment: python -m benchmarks.protein [cpu|gpu]"""
+"""Exact protein search: python -m benchmarks.protein [cpu|gpu]"""
 
 import dataclasses
 import functools
@@ -16,10 +16,8 @@ from benchmarks.harness import PAIRMILL, Measurement, main, median_seconds, time
 from benchmarks.protein_inputs import cells, four_proteomes, proteins, random_set, write_fasta
 from benchmarks.protein_peers import cudasw_tcups, pyopal_gcups
 from pairmill import InputWarning, protein
-from pairmill.workflows.protein.job import Search
 
 SCORES_ONLY = "qseqid,sseqid,score"
-BLOSUM62 = np.array(parasail.blosum62.matrix)
 
 
 def oracle(
@@ -87,29 +85,6 @@ def searches() -> Iterator[Measurement]:
     yield time_search("P2, giants", description, ecoli, giants, matrix="pam250", gaps=(14, 2))
 
 
-def other_searches() -> Iterator[Measurement]:
-    ecoli, once = proteins("ecoli"), four_proteomes()
-    sides = protein.Database(ecoli), database_of(tuple(once))
-    options = {"columns": SCORES_ONLY, "device": "gpu", "quiet": True}
-    for mode, align in (("global", parasail.nw_scan_32), ("semi-global", parasail.sg_scan_32)):
-        search = functools.partial(protein.search, *sides, mode=mode, **options)
-        for query, target, score in search().sample(20, random_state=0).to_numpy():
-            assert score == oracle(ecoli[query], once[target], align=align)
-        seconds = median_seconds(search, 1, warm_up=False)
-        rate = cells(ecoli, once) / seconds / 1e12
-        yield Measurement(f"P2, {mode}", "4,401 × 18,937 proteins", "gpu", seconds, rate, "TCUPS")
-
-    search, found, seconds = functools.partial(protein.search, sides[1], **options), [], []
-    protein.search(once[:3000], **options)  # compiles
-    for is_symmetric in (True, False):
-        with patch.object(Search, "_is_symmetric", is_symmetric):
-            seconds.append(median_seconds(lambda: found.append(search()), 1, warm_up=False))
-    assert found[0].equals(found[1])
-    ours, both_ways = (cells(once, once) / each / 1e12 for each in seconds)
-    figures = seconds[0], ours, "TCUPS", "each pair both ways", both_ways
-    yield Measurement("Against itself", "18,937 proteins, counting every cell", "gpu", *figures)
-
-
 def older_arithmetic() -> Iterator[Measurement]:
     queries, targets = proteins("queries20"), four_proteomes() * 4
     for arithmetic, cards in (("half_max", "sm_80 to 89"), ("saturating", "sm_75")):
@@ -122,30 +97,6 @@ def beside_pyopal() -> Measurement:
     sides = proteins("queries20"), proteins("ecoli")
     ours = time_search("P6", "20 queries × 4,401 proteins", *sides, device="cpu", repeats=3)
     return dataclasses.replace(ours, peer="pyopal", peer_value=pyopal_gcups(*sides))
-
-
-def pairs() -> Iterator[Measurement]:
-    queries, targets = random_set(50_000, 100, 0), random_set(50_000, 1000, 1)
-    letters = np.frombuffer("".join(queries).encode(), np.uint8).reshape(len(queries), -1)
-    profiles = BLOSUM62.astype(np.int8)[np.array(parasail.blosum62.mapper)[letters]]
-    plain, database = protein.Database(queries), protein.Database(targets)
-    constant = {"matrix": parasail.matrix_create("ARNDCQEGHILKMFPSTWYV", 1, -1), "gaps": (2, 3)}
-    for name, side, options, scoring in (
-        ("constant", plain, {"match": 1, "mismatch": -1, "gap_open": 2, "gap_extend": 3}, constant),
-        ("BLOSUM62", plain, {}, {}),
-        ("profiles", protein.Database(queries, profiles=profiles), {}, {}),
-        ("traceback", plain, {"columns": "std,score"}, {}),
-        ("traceback and CIGAR", plain, {"columns": "std,score,cigar"}, {}),
-    ):
-        options = {"columns": "score", "output": "arrow", "device": "gpu"} | options
-        align = functools.partial(protein.align, side, database, **options)
-        expected = [
-            oracle(q, t, **scoring) for q, t in zip(queries[::499], targets[::499], strict=True)
-        ]
-        assert align()["score"].to_pylist()[::499] == expected
-        seconds = median_seconds(align, 15, warm_up=False)
-        figure = (0.05 / seconds, "M pairs/s") if "trace" in name else (5e-3 / seconds, "TCUPS")
-        yield Measurement(f"P4, {name}", "50,000 pairs of 100 × 1,000", "gpu", seconds, *figure)
 
 
 def run_command(queries: list[str], targets: list[str], *options: str) -> tuple[float, int, str]:
@@ -184,9 +135,7 @@ def measure(device: str) -> Iterator[Measurement]:
     warnings.simplefilter("ignore", InputWarning)
     if device == "gpu":
         yield from searches()
-        yield from other_searches()
         yield from older_arithmetic()
-        yield from pairs()
     else:
         yield beside_pyopal()
     yield from from_files(device)

@@ -11,6 +11,7 @@ DOCS = Path(__file__).parents[1] / "docs"
 RESULTS = Path(__file__).with_name("results.json")
 SUITES = (
     "protein",
+    "protein_modes",
     "protein_fast",
     "protein_peers",
     "sparse",

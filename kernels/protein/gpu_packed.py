@@ -25,7 +25,7 @@ ARITHMETICS = ("dpx", "half_max", "saturating")
 QUAD_BYTES = (BOUNDARY + 1) * WARP * 16  # the profile of four rows
 WARPS_PER_MULTIPROCESSOR = 16  # at 128 registers a thread
 CODES_PER_BLOCK = 4096  # fewer would not repay building the block's profile
-LAUNCH_TO_LONGEST = 4  # a warp's share of a launch against the longest target, which is its tail
+LAUNCH_TO_LONGEST = 12  # a warp's share of a launch against the longest target, which is its tail
 
 PAIR_SHAPES = ((4, 4), (4, 8), (8, 5), (8, 6), (8, 7), (8, 8), (16, 6), (16, 8), (32, 6), (32, 8))
 """The lanes of a group and the rows of a half-lane, by growing capacity."""

@@ -55,7 +55,7 @@ class OnCluster:
 
     def __init__(self, job: Job, client: Any, device: str, memory: int | None) -> None:
         check_client(client)
-        self._client, self._settings = client, settings_of(client)
+        self._job, self._client, self._settings = job, client, settings_of(client)
         self._names: dict[str, str] = {}
         self._shunned: set[str] = set()  # the scheduler lists them, but they are leaving or hang
         self._mourned: set[str] = set()
@@ -84,6 +84,9 @@ class OnCluster:
 
     @contextmanager
     def spool(self) -> Iterator[Packs | None]:
+        if self._job.takes_under(BRIEF_SECONDS, self.workspace.device):
+            yield None  # its few results are sooner sent than a folder is tried
+            return
         folder = private_folder(self._settings.staging, "merges")
         place = f"to the staging folder {self._settings.staging}"
         try:

@@ -149,7 +149,7 @@ class Search(ProteinJob):
             return self._kept(find(*asked, room), rows, columns, workspace)
         direct, mirrored = kernels.mirrored_candidates(*asked, self._selection(columns, rows), room)
         both_ways = (direct, rows, columns), (mirrored, columns, rows)
-        return self.merge([self._kept(*way, workspace) for way in both_ways])
+        return joined([self._kept(*way, workspace) for way in both_ways])  # a merge comes later
 
     def _queries_of(self, tile: Tile) -> range:
         return range(tile.rows.start * self.frames, tile.rows.stop * self.frames)
