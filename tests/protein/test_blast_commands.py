@@ -111,6 +111,14 @@ def test_every_column_has_blasts_label_and_values(program):
     assert ours(line) == theirs(line)
 
 
+def test_a_line_of_gaps_is_laid_out_as_blast_does():
+    write_fasta(Path("gapped.fa"), [E[:400] + E[532:]])
+    line = f"blastp -query gapped.fa -db t.fa {PLAIN}"
+    texts = ours(line), theirs(f"{line} -xdrop_gap 200 -xdrop_gap_final 200")
+    found, expected = (set(re.findall("Query +-{60}.*", text)) for text in texts)
+    assert found == expected != set()
+
+
 def test_taxa_come_from_titles():
     Path("taxa.fa").write_text(fasta({"a\tOX=562": A, "b": B}))
     found = ours(f"blastp -query q.fa -db taxa.fa {PLAIN} -outfmt '6 staxid staxids stitle'")

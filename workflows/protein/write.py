@@ -124,5 +124,5 @@ def _numbered(label: str, letters: str, first: int, width: int, stride: int = 1)
         line = letters[start : start + LINE_RESIDUES]
         following = first + stride * (len(line) - line.count("-"))
         ends = (first, following - stride // abs(stride)) if following != first else ("", "")
-        yield f"{label}  {ends[0]:<{width}}  {line}  {ends[1]}".rstrip()
+        yield f"{label}  {ends[0]:<{width}}  {line}  {ends[1]}"  # BioPerl needs the blanks
         first = following
