@@ -14,6 +14,7 @@ SUITES = (
     "protein_modes",
     "protein_fast",
     "protein_peers",
+    "protein_quality",
     "sparse",
     "edits",
     "trips",
