@@ -6,7 +6,7 @@
 # How many processes to start. null: four, or one a core if that is fewer. --workers overrides it.
 workers: null
 
-# Each worker's budget for scratch and cached inputs. null: 1GiB. --memory overrides it.
+# Each worker's budget for scratch and cached inputs. null: --memory's default.
 memory: null
 
 # The host memory at which a worker is restarted. Inputs that it has mapped count. null: no limit.

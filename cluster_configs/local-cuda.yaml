@@ -10,7 +10,7 @@ devices: null
 workers: null
 
 # Each worker's budget on its card for scratch and cached inputs, such as 8GB.
-# null: 40% of the smallest card. --memory overrides it.
+# null: the default of --memory, which also overrides this.
 memory: null
 
 # The host memory at which a worker is restarted. Inputs that it has mapped count. null: no limit.

@@ -31,7 +31,7 @@ requeues: 20
 device: gpu
 
 # Each worker's budget on its device for scratch and cached inputs, such as 8GB.
-# null: 40% of the smallest card, or 1GiB on a CPU. --memory overrides it.
+# null: the default of --memory, which also overrides this.
 memory: null
 
 # The host memory at which a worker is restarted. Inputs that it has mapped count. null: no limit.
