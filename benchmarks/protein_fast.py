@@ -82,8 +82,8 @@ def _compared(workload: str, sides: list[Path], for_diamond: Path) -> Iterator[M
         line = ["diamond", "blastp", "-q", sides[0], "-d", for_diamond, "-k", "500", "-e", "0.001"]
         commands[f"DIAMOND {mode}".strip()] = [*line, *mode.split(), "--quiet", "-o", hits]
     for name, command in commands.items():
-        runs = [timed_command(command).seconds for _ in range(4 if "--fast" in name else 1)]
-        seconds, found = sorted(runs[-3:])[len(runs[-3:]) // 2], _pairs(hits)  # the first compiles
+        runs = [timed_command(command).seconds for _ in range(2 if "--fast" in name else 1)]
+        seconds, found = runs[-1], _pairs(hits)  # an earlier one compiles
         if name == "exact":
             exact, exact_rows = found, set(hits.read_text().splitlines())
         elif name == "--fast":  # a row may take the place of one that the filter lost

@@ -195,7 +195,7 @@ class OnCluster:
     async def _fetch(self, pending: Any) -> Outcome:
         try:
             with _scheduler_errors():
-                return await pending
+                return pickle.loads(await pending)
         except KilledWorker as error:  # one that comes back at the same address is never missed
             raise RunError(f"{self._job.name} failed: {describe(error)}") from None
         finally:

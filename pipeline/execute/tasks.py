@@ -85,10 +85,7 @@ class Done(NamedTuple):
 
 @dataclass(frozen=True)
 class Outcome:
-    """`done` answers a task's first steps. `evicted` says that its inputs outgrew the cache.
-
-    It is no tuple, which Dask would walk through to size it and to send it.
-    """
+    """`done` answers a task's first steps. `evicted` says that its inputs outgrew the cache."""
 
     done: list[Done]
     evicted: bool

@@ -23,7 +23,7 @@ log = logging.getLogger("pairmill")
 
 BEAT_SECONDS = 0.1  # between looks at the workers, if no task lands sooner
 PULSE_SECONDS = 0.5  # between questions to the scheduler
-STEAL_AFTER_SECONDS = 0.3  # idle; about what loading another worker's block would cost
+STEAL_AFTER_SECONDS = 1  # idle. Sooner, a theft gains less than loading the block again costs
 OVERRUN = 2  # a task hands the rest back once it has taken so many times too long
 
 

@@ -36,11 +36,11 @@ def unpack(pickled: bytes, paths: list[Path], worker: Any = None) -> Assignment:
         raise RunError(f"{label(worker.name)} cannot load the job: {describe(error)}") from error
 
 
-def work(assignment: Assignment, run: str, pickled_task: bytes) -> Outcome:
-    """The task comes as bytes, because Dask would search it for futures and rebuild it."""
+def work(assignment: Assignment, run: str, pickled_task: bytes) -> bytes:
+    """Bytes in and out: Dask would search a task for futures, and send each array by itself."""
     worker = get_worker()
     own, task = worker.state.tasks[worker.get_current_task()], pickle.loads(pickled_task)
-    return _work(worker, assignment, run, task, lambda: own.state != "cancelled")
+    return pickle.dumps(_work(worker, assignment, run, task, lambda: own.state != "cancelled"), 5)
 
 
 async def work_at_once(parcel: Any, run: str, task: Task, dask_worker: Any) -> Outcome:

@@ -103,7 +103,7 @@ def test_a_flip_in_the_body_reaches_no_kernel(db, array, device, tile_seconds):
         lambda it: protein.search(it, **options),
         lambda it: protein.align(others, it, **options),
     ]
-    for at in range(size):
+    for at in range(0, size, 1 if device == "cpu" else 7):  # the checks are the host's
         for bits in (0x80, 0x40) if entry["dtype"] == "int64" and at % 8 == 7 else (0x80,):
             (damaged := db.with_name(f"{at}-{bits}")).write_bytes(
                 flipped(content, entry["offset"] + at, bits)

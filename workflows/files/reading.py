@@ -50,6 +50,8 @@ def open_bytes(path: PathLike) -> Iterator[IO[bytes]]:
     try:
         with naming_shortage(name), ExitStack() as stack:
             if os.fspath(path) == STDIN:
+                if sys.stdin is None:
+                    raise InputError(f"{name} is closed")
                 file: Any = sys.stdin.buffer
             else:
                 file = stack.enter_context(Path(path).open("rb"))

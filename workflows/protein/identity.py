@@ -31,7 +31,8 @@ def identity_keys(queries: Sequences, targets: Sequences) -> tuple[np.ndarray, n
         found = np.empty(len(sequences), np.int64)
         for items in split_count(len(sequences), max(NAMES_AT_ONCE, len(known))):
             places = pc.index_in(names(sequences, items), known)
-            found[items.start : items.stop] = pc.coalesce(places, *number_array(NO_KEY)).to_tensor()
+            places = pc.coalesce(places, *number_array(NO_KEY))
+            found[items.start : items.stop] = np.from_dlpack(places)
         return found
 
     return keys(queries), keys(targets)

@@ -170,5 +170,5 @@ def _find_database(name: str) -> str:
 
 def _is_empty(path: str) -> bool:
     if path == STDIN:
-        return not sys.stdin.buffer.peek(1)  # type: ignore[union-attr]
+        return bool(sys.stdin) and not sys.stdin.buffer.peek(1)  # type: ignore[union-attr]
     return os.path.isfile(path) and not Path(path).stat().st_size  # noqa: PTH113  Path's may raise
