@@ -6,6 +6,7 @@ engine's own limits and a simulation of many cards (ten minutes).
 
 import dataclasses
 import multiprocessing
+import os
 import tempfile
 import time
 import warnings
@@ -83,6 +84,7 @@ def simulated(workers: int, rate: float, targets: Dataset) -> Measurement:
     queries = sequences_like(ecoli, round(residues / np.mean([len(it) for it in ecoli])))
     job = SleepingSearch.of(queries, targets, rate=rate)
     with many_workers(workers) as client, tempfile.TemporaryDirectory() as run_dir:
+        os.sync()  # or the disk would still be busy with the database
         seconds = _searched(job, client=client, run_dir=run_dir)
     tiles = plan(job, CARD)
     slept = sum(job.seconds(tiles.tile(number)) for number in range(len(tiles)))

@@ -4,6 +4,7 @@ import asyncio
 import dataclasses
 import logging
 import multiprocessing
+import sys
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -17,7 +18,7 @@ from benchmarks.protein import SCORES_ONLY
 from pairmill.kernels.ragged import offsets_of
 from pairmill.pipeline.cluster.settings import DASK_CONFIG
 from pairmill.pipeline.dataset import Dataset
-from pairmill.pipeline.job import Workspace
+from pairmill.pipeline.job import Rates, Workspace
 from pairmill.pipeline.planning import split_count
 from pairmill.pipeline.run import plan
 from pairmill.workflows.protein.job import Search
@@ -43,6 +44,11 @@ class SleepingSearch(Search):
         job = request.search(Filters(), tuple(SCORES_ONLY.split(","))).job
         return cls(**vars(job) | {"queries": queries, "targets": targets} | more)
 
+    @property
+    def rates(self) -> Rates:
+        """The plan is for today's card. The workers count as CPUs."""
+        return super().rates._replace(cpu=self.rate)
+
     def plan(self, tile_cost, workspace):
         return (
             super().plan(tile_cost, workspace) if workspace is self.card else plan(self, self.card)
@@ -53,10 +59,12 @@ class SleepingSearch(Search):
         return tile.cost / self.rate * (1 + MEASURED_SPREAD * wobble)
 
     def compute(self, tile, workspace):
-        time.sleep(self.seconds(tile))
+        end = time.monotonic() + self.seconds(tile)  # the measured rate includes making the hits
         query = np.repeat(np.arange(tile.rows.start, tile.rows.stop), self.top)
         target = tile.columns.start + np.arange(len(query)) % self.top
-        return {"query": query, "target": target, "score": (query ^ target).astype(np.int32) % 999}
+        hits = {"query": query, "target": target, "score": (query ^ target).astype(np.int32) % 999}
+        time.sleep(max(end - time.monotonic(), 0))
+        return hits
 
 
 def sequences_like(examples: list[str], count: int, *, with_letters: bool = True) -> Dataset:
@@ -77,6 +85,7 @@ def _host_workers(address: str, count: int, security) -> None:
     # On a real cluster each worker has cores of its own for these.
     rarely = {"tick.interval": "1s", "system-monitor.interval": "10s"}
     with dask.config.set(DASK_CONFIG | {f"distributed.admin.{k}": v for k, v in rarely.items()}):
+        sys.setswitchinterval(0.0005)  # nor does a real one wait for another's interpreter
         logging.disable(logging.ERROR)
         asyncio.run(serve())
 

@@ -15,8 +15,9 @@ from pairmill.pipeline.execute.tasks import (
 
 # A task costs the scheduler about 5 ms. Long ones keep its load low; short ones end a run evenly.
 LONG_TASK_SECONDS, SHORT_TASK_SECONDS = 3.0, 0.05
-TASKS_A_SECOND, MOST_TASKS_A_SECOND = 20, 100  # over all workers: as a rule, and at the end
+TASKS_A_SECOND, MOST_TASKS_A_SECOND = 20, 160  # over all workers: as a rule, and at the end
 TASKS_IN_HAND = 2.5  # for each worker, a task leaves about so many of its size to the others
+THREADS_PER_FIRST_STEP = 16
 MOST_STEPS = 2048
 # Workers run ahead of a slow tile or a slow reader until so much waits in the client, or on disk.
 MOST_HELD_BYTES, MOST_PARKED_BYTES = 2**28, 2**34
@@ -82,6 +83,8 @@ class Pace:
         """How many bands may be under way: enough for every worker, more if they are small."""
         blocks = self._groups.plan.blocks
         least = 1 + math.ceil(TASKS_IN_HAND * threads / blocks)
+        if not self.slowest:  # the first tasks must outlast the handing out of them all
+            return least * math.ceil(threads / THREADS_PER_FIRST_STEP)
         waiting = min(blocks, PARTS_PER_GATHER * threads) if self._groups.merging else blocks
         share = waiting * self._tile_share.value + self._gather_share.value
         return max(least, int(1 / share)) if share > 0 else least
