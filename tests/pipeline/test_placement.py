@@ -12,7 +12,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import pairmill
-from pairmill.pipeline.execute import crew, remote, window
+from pairmill.pipeline.execute import crew, pace, remote, window
 from pairmill.pipeline.execute.backlog import deal
 from pairmill.pipeline.job import Rates
 from pairmill.pipeline.run import concatenate, run
@@ -72,12 +72,15 @@ def test_blocks_that_outgrow_the_cache_are_not_loaded_for_every_band(tmp_path):
     assert loads_of(job, 2).total() < 200 * 8 / 10
 
 
-def test_an_idle_worker_steals_from_a_slow_one(client, tmp_path):
+def test_an_idle_worker_steals_from_a_slow_one(client, tmp_path, monkeypatch):
+    monkeypatch.setattr(window, "STEAL_AFTER_SECONDS", 0)
+    monkeypatch.setattr(pace, "MOST_STEPS", 1)  # or one task might hold the whole block
+
     def before(tile):
         (tmp_path / f"{tile.columns.start}-{os.getpid()}").touch()
-        time.sleep(0.2 if tile.columns.start == 0 else 0)
+        time.sleep(0.3 if tile.columns.start == 0 else 0)
 
-    job = nearest(20, 2, (1, 1), before=before)
+    job = nearest(30, 2, (1, 1), before=before)
     assert answer(job, client=client) == expected(job)
     assert len(list(tmp_path.glob("0-*"))) == 2
 

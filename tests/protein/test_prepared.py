@@ -263,8 +263,8 @@ def test_it_stays_on_the_workers_from_one_command_to_the_next(command, fasta, db
 
 
 def test_nothing_is_staged_twice_and_a_prepared_one_never(client, fasta, db, monkeypatch):
-    staged, save = [], dataset._save
-    monkeypatch.setattr(dataset, "_save", lambda *pair: staged.append(pair) or save(*pair))
+    staged, save = [], dataset.save_array
+    monkeypatch.setattr(dataset, "save_array", lambda *pair: staged.append(pair) or save(*pair))
     in_memory, counts, path = protein.Database(fasta), [], db.with_name("hits.tsv")
     for source in (db, in_memory, in_memory):
         request = Request(source, source, Scheme("local", None, None, None, 11, 1))
