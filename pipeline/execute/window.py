@@ -23,7 +23,9 @@ log = logging.getLogger("pairmill")
 
 BEAT_SECONDS = 0.1  # between looks at the workers, if no task lands sooner
 PULSE_SECONDS = 0.5  # between questions to the scheduler
-STEAL_AFTER_SECONDS = 1  # idle. Sooner, a theft gains less than loading the block again costs
+# A theft loads a block again, so a worker first waits so long. It waits longer where so little is
+# left that the owner's next task would take it all.
+STEAL_AFTER_SECONDS, LONGER_FOR_LITTLE = 1, 3
 OVERRUN = 2  # a task hands the rest back once it has taken so many times too long
 
 
@@ -86,8 +88,7 @@ class Window:
         gathers = () if self._gathers_here else self._ledger.draw()
         tiles = self._backlog.draw(hand.name, horizon, deep=self._outgrows_cache)
         steps = self._fill(chain(gathers, tiles), seconds, most)
-        is_idle = not hand.flights and time.monotonic() - hand.idle_since > STEAL_AFTER_SECONDS
-        if not steps and self._backlog.count and (hand.steals or is_idle):
+        if not steps and self._backlog.count and (hand.steals or self._has_waited(hand)):
             steps = self._fill(self._backlog.steal(hand.name, horizon), seconds, most)
             hand.steals |= bool(steps)
         if steps:
@@ -98,6 +99,11 @@ class Window:
             # By number: a cycle through the flight would keep its results until a collection.
             future.add_done_callback(lambda _: landed.put((hand, number)))
         return bool(steps)
+
+    def _has_waited(self, hand: Hand) -> bool:
+        is_little = self._pace.fits_a_task(self._backlog.cost)
+        patience = STEAL_AFTER_SECONDS * (LONGER_FOR_LITTLE if is_little else 1)
+        return not hand.flights and time.monotonic() - hand.idle_since > patience
 
     def _fill(self, offered: Iterator[Step], seconds: float, most: int) -> list[Step]:
         steps: list[Step] = []
