@@ -64,6 +64,9 @@ class Pace:
             return self._gather_seconds.value
         return self._groups.plan.cost_of(step) * self._seconds_per_cost.value
 
+    def fits_a_task(self, cost: float) -> bool:
+        return cost * self._seconds_per_cost.value < LONG_TASK_SECONDS
+
     def task_seconds(self, cost_left: float, gathers_due: int, threads: int) -> float:
         """Long at first, and shorter towards the end."""
         left = cost_left * self._seconds_per_cost.value + gathers_due * self._gather_seconds.value

@@ -23,9 +23,9 @@ log = logging.getLogger("pairmill")
 
 BEAT_SECONDS = 0.1  # between looks at the workers, if no task lands sooner
 PULSE_SECONDS = 0.5  # between questions to the scheduler
-# A theft loads a block again, so a worker first waits so long. It waits longer if only a few
-# bands of one home are left, since it would then load a block for nearly every tile.
-STEAL_AFTER_SECONDS, LONGER_FOR_LITTLE, FEW_BANDS = 1, 3, 3
+# A theft loads a block again, so a worker first waits so long. It waits longer where so little is
+# left that the owner's next task would take it all.
+STEAL_AFTER_SECONDS, LONGER_FOR_LITTLE = 1, 3
 OVERRUN = 2  # a task hands the rest back once it has taken so many times too long
 
 
@@ -101,8 +101,7 @@ class Window:
         return bool(steps)
 
     def _has_waited(self, hand: Hand) -> bool:
-        home = self._assignment.groups.plan.blocks / len(self._hands)
-        is_little = self._backlog.count <= FEW_BANDS * home
+        is_little = self._pace.fits_a_task(self._backlog.cost)
         patience = STEAL_AFTER_SECONDS * (LONGER_FOR_LITTLE if is_little else 1)
         return not hand.flights and time.monotonic() - hand.idle_since > patience
 
