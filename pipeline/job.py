@@ -128,10 +128,15 @@ class Job(ABC):
 
 
 class Writer(ABC):
-    """How a job's results become one file. It travels to the workers, as the job does."""
+    """How a job's results become a file, or a folder of them. It travels to the workers."""
 
     in_place: ClassVar[bool] = False
     """Whether each tile's place in the file is known beforehand, so that `place` can fill it."""
+
+    @property
+    def fills_folder(self) -> bool:
+        """Whether the target is a folder, and each result becomes `files` in it."""
+        return False
 
     def head(self) -> bytes:
         return b""
@@ -149,4 +154,8 @@ class Writer(ABC):
 
     def place(self, tile: Tile, result: Result, descriptor: int) -> None:
         """Write one tile, unmerged, into a file that has its `head`."""
+        raise NotImplementedError
+
+    def files(self, tile: Tile, result: Result) -> Iterable[tuple[str, Iterable[memoryview]]]:
+        """The name and the parts of each file that this result alone makes."""
         raise NotImplementedError

@@ -12,6 +12,7 @@ from typing import IO, TYPE_CHECKING
 from pairmill.pipeline.checkpoint.fingerprint import mapped_inputs
 from pairmill.pipeline.disk.atomic import commit, opened
 from pairmill.pipeline.disk.private_folders import claimed_folder
+from pairmill.pipeline.errors import writing
 from pairmill.pipeline.execute.assignment import Assignment, Deliver
 from pairmill.pipeline.execute.attempts import Attempts, join_rows
 from pairmill.pipeline.execute.beside import beside
@@ -19,7 +20,7 @@ from pairmill.pipeline.execute.bookkeeper import Bookkeeper, report_retries
 from pairmill.pipeline.execute.devices import workspace_here
 from pairmill.pipeline.execute.executors import Executor, open_executor
 from pairmill.pipeline.execute.executors import open_client as open_client
-from pairmill.pipeline.execute.output import PART_SIZES, Draft, Join, no_note, part_name
+from pairmill.pipeline.execute.output import PART_SIZES, Draft, Join, no_note, part_name, save_files
 from pairmill.pipeline.execute.staging import scheduler_for as scheduler_for
 from pairmill.pipeline.execute.staging import stage as stage
 from pairmill.pipeline.execute.tasks import Groups
@@ -57,12 +58,14 @@ def write(
     target: Path | IO[bytes],
     note: Deliver = no_note,
 ) -> list[Result]:
-    """Write the job's results to a stream, or to a file that appears whole or not at all.
+    """Write the job's results to a stream, or to files that appear whole or not at all.
 
-    Workers write the file themselves, if they can reach its folder. `note` runs wherever a result
+    Workers write the files themselves, if they reach the folder. `note` runs wherever a result
     is written, and gives the little that the caller would learn from it. The notes are returned.
     """
     with _start(job, options) as start, ExitStack() as stack:
+        if isinstance(target, Path) and writer.fills_folder:
+            return _fill_folder(start, writer, target.absolute(), note)
         if isinstance(target, Path) and start.can_deliver:
             folder = stack.enter_context(claimed_folder(target.resolve().parent, ".pairmill-"))
             if start.executor.reaches(folder):
@@ -181,6 +184,16 @@ def _open_run_dir(job: Job, options: RunOptions) -> AbstractContextManager["RunD
     from pairmill.pipeline.checkpoint.run_dir import open_run_dir
 
     return open_run_dir(job, Path(chosen or shared or "").expanduser(), in_subfolder=chosen is None)
+
+
+def _fill_folder(start: _Start, writer: Writer, folder: Path, note: Deliver) -> list[Result]:
+    with writing(folder):
+        folder.mkdir(exist_ok=True)
+    save = partial(save_files, writer, folder, note)
+    if start.can_deliver and start.executor.reaches(folder):
+        return [noted for _, noted in start.results(True, save)]
+    with closing(start.results(True)) as results:
+        return [save(*pair) for pair in results]
 
 
 def _drafted(start: _Start, draft: Draft) -> list[Result]:

@@ -8,6 +8,7 @@ from typing import IO
 
 import numpy as np
 
+from pairmill.pipeline.disk.atomic import opened
 from pairmill.pipeline.errors import writing
 from pairmill.pipeline.execute.assignment import Deliver
 from pairmill.pipeline.job import Job, Rates, Result, Workspace, Writer
@@ -45,6 +46,14 @@ class Draft:
             with writing(self.name), _overwriting(self.folder / part_name(tile, number)) as file:
                 sizes.append(file.write(part))
         return self.note(tile, result) | {PART_SIZES: np.array(sizes, np.int64)}
+
+
+def save_files(writer: Writer, folder: Path, note: Deliver, tile: Tile, result: Result) -> Result:
+    """Each appears whole or not at all."""
+    for name, parts in writer.files(tile, result):
+        with writing(folder / name), opened(folder / name) as file:
+            file.writelines(parts)
+    return note(tile, result)
 
 
 def part_name(tile: Tile, number: int) -> str:

@@ -49,8 +49,11 @@ def _arguments(values: dict[str, Any]) -> Iterator[Any]:
             yield from value if isinstance(value, tuple) else [value]
 
 
-def job_options(command: Callable[..., Any]) -> Callable[..., Any]:
-    """Add the shared options. The command receives them as `output` and `options`."""
+def job_options(command: Callable[..., Any], *, checks_output: bool = True) -> Callable[..., Any]:
+    """Add the shared options. The command receives them as `output` and `options`.
+
+    A command whose output may be a folder checks that itself.
+    """
 
     @functools.wraps(command)
     def with_options(
@@ -73,7 +76,8 @@ def job_options(command: Callable[..., Any]) -> Callable[..., Any]:
             quiet=quiet,
         )
         check_options(options)
-        check_outputs([output], _arguments(own))
+        if checks_output:
+            check_outputs([output], _arguments(own))
         return command(output=output, options=options, **own)
 
     return stacked(_OPTIONS)(with_options)

@@ -3,6 +3,7 @@
 import logging
 import os
 from dataclasses import fields
+from functools import partial
 from typing import Any
 
 import click
@@ -11,7 +12,7 @@ from click.core import ParameterSource
 from pairmill.pipeline.errors import InputError
 from pairmill.pipeline.options import RunOptions
 from pairmill.workflows.cli.options import job_options, stacked
-from pairmill.workflows.files.names import STDOUT
+from pairmill.workflows.files.names import STDOUT, suffix_of
 from pairmill.workflows.files.output import check_outputs, check_table_name
 
 _ALIGNMENT_OPTIONS = [
@@ -26,9 +27,11 @@ _ALIGNMENT_OPTIONS = [
     click.option(
         "--format",
         "layout",
-        type=click.Choice(["table", "pairwise"]),
+        type=click.Choice(["table", "pairwise", "a3m"]),
         default="table",
-        help="A table is TSV, or CSV or Parquet by -o's extension. pairwise is for reading.",
+        help="A table is TSV, or CSV or Parquet by -o's extension. pairwise is for reading."
+        " a3m fills the folder -o with an alignment for each query, by default of all hits with"
+        " E <= 0.001.",
     ),
     click.option(
         "--mode",
@@ -119,7 +122,7 @@ class _AfterBlastp(click.Command):
 @click.argument("queries")
 @click.argument("targets", required=False)
 @stacked([*_HIT_OPTIONS, *_ALIGNMENT_OPTIONS, _THREADS])
-@job_options
+@partial(job_options, checks_output=False)
 def search(**given: Any) -> None:
     """Find each protein's best hits, as BLAST's table. The search is exact, unless --fast.
 
@@ -131,8 +134,8 @@ def search(**given: Any) -> None:
     from pairmill.workflows.protein.settings import Filters
 
     filters = Filters(**{field.name: given.pop(field.name) for field in fields(Filters)})
-    is_default = click.get_current_context().get_parameter_source("top") == ParameterSource.DEFAULT
-    if cut := _compare(filters, counts_cuts=is_default and not given["options"]["quiet"], **given):
+    counts_cuts = _is_default("top") and not given["options"]["quiet"]
+    if cut := _compare(filters, counts_cuts=counts_cuts, **given):
         logging.getLogger("pairmill").info(
             f"the default --top {filters.top} cut the hits of {cut:,} "
             f"{'query' if cut == 1 else 'queries'} while still at E <= {SIGNIFICANT}; "
@@ -144,10 +147,14 @@ def search(**given: Any) -> None:
 @click.argument("queries")
 @click.argument("targets")
 @stacked([*_ALIGNMENT_OPTIONS, _THREADS])
-@job_options
+@partial(job_options, checks_output=False)
 def align(**given: Any) -> None:
     """Align protein i of QUERIES with protein i of TARGETS."""
     _compare(None, **given)
+
+
+def _is_default(option: str) -> bool:
+    return click.get_current_context().get_parameter_source(option) == ParameterSource.DEFAULT
 
 
 def _compare(
@@ -166,32 +173,46 @@ def _compare(
 ) -> int:
     """Gives what `Question.save` does."""
     from pairmill.workflows.files.table_output import format_of
-    from pairmill.workflows.protein import write
+    from pairmill.workflows.protein import a3m, write
     from pairmill.workflows.protein.hit_columns import choose_columns
     from pairmill.workflows.protein.request import Request
     from pairmill.workflows.protein.settings import Scheme
 
-    check_outputs([output, unaligned], [queries, targets, scheme["matrix"]])
+    if _is_default("layout") and suffix_of(output) == a3m.SUFFIX:
+        layout = "a3m"
+    inputs = [queries, targets, scheme["matrix"]]
+    if output is not None and layout == "a3m" and a3m.names_folder(output):
+        a3m.check_folder(output)
+        check_outputs([unaligned], [*inputs, output])
+    else:
+        check_outputs([output, unaligned], inputs)
     check_table_name(output)
     if unaligned == STDOUT and output in (None, STDOUT):
         raise InputError("standard output can take the hits or --unaligned, not both")
-    pairwise = layout == "pairwise"
-    if pairwise and (columns is not None or header or format_of(output) != "tsv"):
+    if layout != "table" and (columns is not None or header or format_of(output) != "tsv"):
         raise InputError(
-            "--format pairwise is not a table: drop --columns, --header, CSV or Parquet"
+            f"--format {layout} is not a table: drop --columns, --header, CSV or Parquet"
         )
-    chosen = write.PAIRWISE_COLUMNS if pairwise else choose_columns(columns)
+    if layout == "a3m" and scheme.get("translate"):
+        raise InputError("A3M lines hits up under one protein, and --translate gives six frames")
+    fixed = {"pairwise": write.PAIRWISE_COLUMNS, "a3m": a3m.A3M_COLUMNS}
+    chosen = fixed.get(layout) or choose_columns(columns)
     how = Scheme(**scheme)
     if filters:
         filters.check_for(how)
     request = Request(queries, targets, how)
+    if layout == "a3m" and filters:
+        filters = a3m.deepened(
+            filters, not isinstance(request.statistics(), str), _is_default("top")
+        )
     question = request.search(filters, chosen) if filters else request.align(chosen)
     table = question.table
-    writer = (
-        write.PairwiseWriter(table, output)
-        if pairwise
-        else write.table_writer(table, output, header)
-    )
+    if layout == "a3m":
+        writer = a3m.a3m_writer(table, output, [*inputs, unaligned])
+    elif layout == "pairwise":
+        writer = write.PairwiseWriter(table, output)
+    else:
+        writer = write.table_writer(table, output, header)
     statistics = request.statistics() if counts_cuts else None
     return question.save(
         writer, output, options, unaligned, None if isinstance(statistics, str) else statistics

@@ -1,7 +1,9 @@
 """From a caller's arguments to a job, and from its results to tables. Commands stream these."""
 
 import os
+from contextlib import nullcontext
 from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -52,7 +54,7 @@ class Question:
     ) -> int:
         """Gives the number of queries whose hits `top` cut while significant by `cuts_by`."""
         take_note = Notes(self.table, unaligned is not None, cuts_by)
-        with destination(path) as target:
+        with nullcontext(Path(path or "")) if writer.fills_folder else destination(path) as target:
             notes = write(self.job, options, writer, target, take_note)
         self._save_unaligned(notes, unaligned)
         return count_cut(notes)

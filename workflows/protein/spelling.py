@@ -1,10 +1,11 @@
-"""An alignment's path as text, in three notations."""
+"""An alignment's path as text, in four notations."""
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from pairmill.kernels.protein.model import Step
+from pairmill.kernels.ragged import offsets_of, positions_in
 from pairmill.workflows.files.arrow import number_array, string_array, text_array, text_bytes
 from pairmill.workflows.protein.found import Found
 
@@ -36,6 +37,21 @@ def midline(found: Found) -> pa.Array:
     letters, marks = found.letters("query"), np.where(found.is_positive(), ord("+"), ord(" "))
     line = np.where(letters == found.letters("target"), letters, marks).astype(np.uint8)
     return text_array(line, found.path_offsets)
+
+
+def a3m(found: Found) -> pa.Array:
+    """The target's letter or "-" for each residue of the whole query, and insertions in lower case.
+
+    A stop counts as X where it is inserted, since it has no lower case.
+    """
+    letters, is_inserted = found.letters("target"), found["steps"] == Step.TARGET_ONLY
+    lowered = letters[is_inserted].tobytes().replace(b"*", b"X").lower()
+    letters[is_inserted] = np.frombuffer(lowered, np.uint8)
+    unaligned = found.lengths("query") - (found["query_end"] - found["query_start"])
+    offsets = offsets_of(found["length"] + unaligned)
+    rows = np.full(offsets[-1], ord("-"), np.uint8)
+    rows[positions_in(offsets[:-1] + found["query_start"], found["length"])] = letters
+    return text_array(rows, offsets)
 
 
 def _edges(is_cut: np.ndarray, path_offsets: np.ndarray) -> np.ndarray:
