@@ -7,6 +7,8 @@ from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from typing import Any
 
+_NOT_CALLERS = ("pairmill.", "contextlib")
+
 
 class InputError(ValueError):
     """Bad input or usage. The message names the place and the cause."""
@@ -25,7 +27,7 @@ def warn(message: str) -> None:
     import inspect
 
     level, frame = 1, inspect.currentframe()
-    while frame is not None and frame.f_globals.get("__name__", "").startswith("pairmill."):
+    while frame is not None and frame.f_globals.get("__name__", "").startswith(_NOT_CALLERS):
         level, frame = level + 1, frame.f_back
     warnings.warn(message, InputWarning, stacklevel=level)
 

@@ -211,9 +211,19 @@ def test_a_plain_npy_is_mapped(tmp_path):
     assert isinstance(read_matrices([str(tmp_path / "x.npy")])[0].matrix, np.memmap)
 
 
-def test_features_in_another_order_draw_a_warning(read):
-    with pytest.warns(InputWarning, match="column 0 is g1 in .*, but g9"):
-        read(hdf5("csr"), hdf5("csr").replace(b"g1", b"g9"))
+@pytest.mark.parametrize(
+    "start", [b"", b"a,b\n12:30,2\n", BANNER.replace("real", "complex").encode(), BANNER.encode()]
+)
+def test_a_wrong_file_is_refused_long_before_its_end(read, start):
+    """The stream is cut short, which would be the complaint if it were read to there."""
+    filler = b"\0" if start in (b"", BANNER.encode()) else b"1,2\n"
+    with pytest.raises(InputError, match=r"known format|not svmlight|complex|binary data"):
+        read(gzip.compress(start + filler * 2**23, 1)[:-9])
+
+
+def test_svmlight_of_many_chunks(read):
+    line = "1 " + " ".join(f"{column}:0.125" for column in range(1, 150_001))
+    assert read(f"{line}\n{line}")[0].matrix.sum(axis=1).tolist() == [[18_750], [18_750]]
 
 
 @pytest.mark.parametrize(

@@ -156,9 +156,10 @@ main()
 """
 
 
-@pytest.mark.parametrize("line", ["search x", "knn x", "wer x x", "trips x x", "argmax x.npy"])
+@pytest.mark.parametrize("line", ["search x", "knn m", "wer x x", "trips x x", "argmax x.npy"])
 def test_a_file_too_large_for_a_memory_cap_is_named(tmp_path, line):
     (tmp_path / "x").write_bytes(gzip.compress(b">a\n" + b"W" * 2**20 + b"\n") * 1000)
+    (tmp_path / "m").write_bytes(gzip.compress(b"1 1:1\n" * 2**17) * 1000)
     np.lib.format.open_memmap(tmp_path / "x.npy", "w+", shape=(2**28,))  # sparse
     arguments = [sys.executable, "-c", UNDER_A_CAP, *line.split(), "--device", "cpu"]
     done = subprocess.run(arguments, cwd=tmp_path, capture_output=True, text=True)

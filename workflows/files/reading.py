@@ -7,7 +7,7 @@ import math
 import os
 import re
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import IO, Any
@@ -146,14 +146,25 @@ def read_text(path: PathLike, most_bytes: float = math.inf, *, letters_count: bo
 
 
 def _read_whole(path: PathLike, most_bytes: float) -> bytes:
+    stored = Path(path).stat().st_size if os.path.isfile(path) else 0  # noqa: PTH113
+    if stored > most_bytes:
+        raise _too_large(name_of(path), most_bytes)
+    return joined_text(read_chunks(path), name_of(path), most_bytes)
+
+
+def joined_text(pieces: Iterable[bytes], name: str, most_bytes: float = math.inf) -> bytes:
+    """It stops at the first piece that is binary, or past the limit."""
     chunks: list[bytes] = []
-    size, stored = 0, Path(path).stat().st_size if os.path.isfile(path) else 0  # noqa: PTH113
-    for chunk in read_chunks(path):
-        size += len(chunk)
-        if max(size, stored) > most_bytes:
-            raise InputError(f"{name_of(path)}: larger than the limit of {most_bytes:,} bytes")
+    size = 0
+    for chunk in pieces:
+        if (size := size + len(chunk)) > most_bytes:
+            raise _too_large(name, most_bytes)
         if (position := chunk.find(b"\0")) >= 0:
             line = 1 + sum(part.count(b"\n") for part in (*chunks, chunk[:position]))
-            raise InputError(f"{name_of(path)}, line {line}: binary data where text was expected")
+            raise InputError(f"{name}, line {line}: binary data where text was expected")
         chunks.append(chunk)
     return b"".join(chunks)
+
+
+def _too_large(name: str, most_bytes: float) -> InputError:
+    return InputError(f"{name}: larger than the limit of {most_bytes:,} bytes")

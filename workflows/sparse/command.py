@@ -18,8 +18,8 @@ if TYPE_CHECKING:
     from pairmill.workflows.sparse.write import Labels
 
 DEFAULT_K = 10
-FORMATS = """X and Y are SciPy .npz, NumPy .npy, Matrix Market, svmlight or .h5ad files, or 10x
-folders or .h5 files, whose cells become rows."""
+FORMATS = """X and Y are SciPy .npz, NumPy .npy, Matrix Market, svmlight, .h5ad or 10x .h5 files, or
+folders of counts from 10x, Parse, kb-python or alevin. Cells become rows."""
 _MATRIX_OPTIONS = [  # the arguments of `_read`
     click.argument("x"),
     click.argument("y", required=False),
@@ -47,7 +47,8 @@ def _read(
     files = read_matrices([x] if y is None else [x, y], transpose=transpose)
     first, last = files[0], files[-1]
     second = None if y is None else last.matrix
-    request = Request.of(first.matrix, second, metric, dtype, (first.name, last.name))
+    names, columns = (first.name, last.name), (first.column_names, last.column_names)
+    request = Request.of(first.matrix, second, metric, dtype, names, columns=columns)
     return request, (first.row_names, last.row_names)
 
 

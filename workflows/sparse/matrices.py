@@ -143,6 +143,8 @@ def _as_array(matrix: Any, name: str) -> Any:
     """Something two-dimensional and real: SciPy's, cupyx's CSR, NumPy's or CuPy's."""
     if isinstance(matrix, str | os.PathLike):
         raise InputError(f"{name} is a file's name; load it first, as with scipy.sparse.load_npz")
+    if hasattr(type(matrix), "obs_names"):
+        raise InputError(f"{name} is an AnnData object; pass its .X, a layer, or an entry of .obsm")
     if is_tensor(matrix):
         if "sparse" in str(matrix.layout):
             raise InputError(f"{name} is a sparse tensor; pass a SciPy or cupyx matrix")
@@ -152,7 +154,7 @@ def _as_array(matrix: Any, name: str) -> Any:
     elif is_on_card(matrix):
         matrix = as_cupy(matrix)
     elif not scipy.sparse.issparse(matrix):
-        matrix = _as_numpy(matrix, name)
+        matrix = _as_numpy(on_host(matrix), name)
     if len(matrix.shape) != 2:
         advice = ", so give one row as row.reshape(1, -1)" if len(matrix.shape) == 1 else ""
         raise InputError(

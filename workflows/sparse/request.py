@@ -11,14 +11,15 @@ import numpy as np
 import scipy.sparse
 
 from pairmill.kernels.ragged import offsets_of
-from pairmill.kernels.sparse.metrics import METRICS
-from pairmill.pipeline.errors import InputError, check_number
+from pairmill.kernels.sparse.metrics import METRICS, Metric, Scaling
+from pairmill.pipeline.errors import InputError, check_number, warn
 from pairmill.pipeline.options import RunOptions
 from pairmill.pipeline.run import concatenate, run, stage, write
 from pairmill.workflows.allocation import filled
 from pairmill.workflows.files.names import PathLike
 from pairmill.workflows.files.npy_output import MatrixWriter
 from pairmill.workflows.files.output import destination
+from pairmill.workflows.sparse.features import ColumnNames, column_names_of, in_order_of
 from pairmill.workflows.sparse.job import Everything, Nearest, Reduction, SparseJob, Within
 from pairmill.workflows.sparse.matrices import Matrix, as_matrices
 from pairmill.workflows.sparse.metric_names import own_name
@@ -43,12 +44,21 @@ class Request:
         dtype: Any,
         names: tuple[str, str] = ("X", "Y"),
         options: RunOptions | None = None,
+        columns: tuple[ColumnNames, ColumnNames] = (None, None),
     ) -> "Request":
+        """`columns` are the names that files give them. Data frames bring their own."""
         metric = own_name(metric)
         given = [x] if y is None or y is x else [x, y]
         staging = partial(stage, options=options or {})
         matrices = as_matrices(given, list(names[: len(given)]), METRICS[metric], dtype, staging)
-        return cls(matrices[0], matrices[-1], metric, alone=y is None)
+        named = [
+            known or column_names_of(matrix, name)
+            for known, matrix, name in zip(columns, given, names, strict=False)
+        ]
+        first, last = matrices[0], in_order_of(matrices[0], matrices[-1], named[0], named[-1])
+        if _is_undefined_for_empty_rows(METRICS[metric]):
+            _warn_of_empty_rows(first, last, metric)
+        return cls(first, last, metric, alone=y is None)
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -123,3 +133,25 @@ class Request:
         if offsets[-1] < 2**31:  # or SciPy widens the indices to match
             offsets = offsets.astype(np.int32)
         return scipy.sparse.csr_array((pairs["distances"], pairs["indices"], offsets), self.shape)
+
+
+def _is_undefined_for_empty_rows(metric: Metric) -> bool:
+    """It divides by the rows' sizes, so the 0 that two empty rows get is only a convention."""
+    return metric.scaling != Scaling.NONE or bool(metric.denominator.gap)
+
+
+def _warn_of_empty_rows(x: Matrix, y: Matrix, metric: str) -> None:
+    def count(matrix: Matrix) -> int:
+        return int((matrix.csr.offsets[1:] == matrix.csr.offsets[:-1]).sum())
+
+    ours = count(x)
+    if y is x:
+        pairs, place = ours * (ours - 1) // 2, f"{x.name} has {ours:,} empty rows"
+    else:
+        theirs = ours and count(y)
+        pairs, place = (
+            ours * theirs,
+            f"{x.name} and {y.name} have {ours:,} and {theirs:,} empty rows",
+        )
+    if pairs:
+        warn(f"{place}, whose {pairs:,} pair{'s' * (pairs > 1)} will be at {metric} distance 0")

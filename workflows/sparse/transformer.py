@@ -6,7 +6,7 @@ from typing import Any, Unpack
 import numpy as np
 import scipy.sparse
 
-from pairmill.kernels.interop import array_on_card
+from pairmill.kernels.interop import array_on_card, on_host
 from pairmill.kernels.sparse.metrics import METRICS
 from pairmill.pipeline.dataset import is_dask
 from pairmill.pipeline.errors import InputError, check_choice, check_number
@@ -106,7 +106,7 @@ class KNeighborsTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, B
             return matrix
         if array_on_card(X) is not None:  # scikit-learn would refuse it
             return validate_data(self, X, reset=reset, skip_check_array=True)
-        return validate_data(self, X, reset=reset, accept_sparse=["csr", "csc", "coo"])
+        return validate_data(self, on_host(X), reset=reset, accept_sparse=["csr", "csc", "coo"])
 
     def __sklearn_clone__(self) -> "KNeighborsTransformer":
         return type(self)(**self.get_params(deep=False))  # a Dask client cannot be deep-copied

@@ -13,11 +13,10 @@ from contextlib import suppress
 from pathlib import Path
 from typing import IO, Any, NamedTuple
 
-from pairmill.pipeline.errors import InputError
+from pairmill.pipeline.errors import InputError, first_few
 from pairmill.workflows.sparse.matrices import check_shape
+from pairmill.workflows.sparse.read.named import MatrixFile, Names, cells_by_features
 from pairmill.workflows.sparse.read.npz import as_text, assemble, naming_damage
-
-Names = list[str] | None
 
 # Of processor time, so that a slow disk or a busy machine does not count against a file.
 TRIAL_SECONDS, TRIAL_BYTES_A_SECOND = 3.0, 2e6
@@ -31,9 +30,10 @@ class _Contents(NamedTuple):
     arrays: Any
     cells: Names
     features: Names
+    feature_types: Names = None
 
 
-def parse_hdf5(file: IO[bytes], name: str) -> tuple[Any, Names, Names]:
+def parse_hdf5(file: IO[bytes], name: str) -> MatrixFile:
     """Cells × features, with the names of both. Of an `.h5ad`, `X` is read."""
     try:
         import h5py
@@ -41,32 +41,50 @@ def parse_hdf5(file: IO[bytes], name: str) -> tuple[Any, Names, Names]:
         raise InputError(f"{name}: reading HDF5 needs pairmill[h5ad]") from error
     _try_in_a_child(file, name)
     with naming_damage(name, "HDF5"), h5py.File(file, "r") as root:
-        layout, shape, arrays, cells, features = _contents(root, name)
+        layout, shape, arrays, *names = _contents(root, name)
         if layout != "dense":
-            return assemble(layout, shape, arrays, name), cells, features
+            return cells_by_features(name, assemble(layout, shape, arrays, name), *names)
         if len(shape) == 2:
             check_shape(name, shape)
-        return arrays[()], cells, features
+        return cells_by_features(name, arrays[()], *names)
 
 
 def _contents(root: Any, name: str) -> _Contents:
     if "X" in root:
-        node, names = root["X"], [_anndata_names(root.get(frame)) for frame in ("obs", "var")]
-        if hasattr(node, "shape"):
-            return _Contents("dense", node.shape, _located(node), *names)
-        if "h5sparse_format" in node.attrs:  # before AnnData 0.7
-            layout, shape = node.attrs["h5sparse_format"], node.attrs["h5sparse_shape"]
-        else:
-            layout, shape = node.attrs["encoding-type"], node.attrs["shape"]
-        layout = as_text(layout).removesuffix("_matrix")
-    elif "matrix/barcodes" in root:
-        node = root["matrix"]
-        names = [_texts(node["barcodes"]), _texts(node.get("features/id"))]
-        layout, shape = "csr", node["shape"][()][::-1]  # stored as features × cells, by columns
+        return _of_anndata(root)
+    if "matrix/barcodes" in root:
+        return _of_cell_ranger(root["matrix"], "features/id")
+    genomes = [key for key in root if f"{key}/barcodes" in root]  # before Cell Ranger 3
+    if len(genomes) == 1:
+        return _of_cell_ranger(root[genomes[0]], "genes")
+    if genomes:
+        advice = "give one genome's folder of matrix.mtx instead"
+        raise InputError(f"{name} has a matrix for each of {first_few(genomes)}; {advice}")
+    if "obs" in root and (layers := list(root.get("layers", ()))):
+        raise InputError(f"{name} has no X; save one of its layers ({first_few(layers)}) as X")
+    held = first_few(list(root)) or "nothing"
+    raise InputError(f"{name} has neither AnnData's X nor Cell Ranger's matrix, but {held}")
+
+
+def _of_anndata(root: Any) -> _Contents:
+    node, names = root["X"], [_anndata_names(root.get(frame)) for frame in ("obs", "var")]
+    if hasattr(node, "shape"):
+        return _Contents("dense", node.shape, _located(node), *names)
+    if "h5sparse_format" in node.attrs:  # before AnnData 0.7
+        layout, shape = node.attrs["h5sparse_format"], node.attrs["h5sparse_shape"]
     else:
-        raise InputError(f"{name} has neither AnnData's X nor Cell Ranger's matrix")
-    arrays = {key: _located(node[key]) for key in ("data", "indices", "indptr")}
-    return _Contents(layout, shape, arrays, *names)
+        layout, shape = node.attrs["encoding-type"], node.attrs["shape"]
+    return _Contents(as_text(layout).removesuffix("_matrix"), shape, _sparse_arrays(node), *names)
+
+
+def _of_cell_ranger(node: Any, features: str) -> _Contents:
+    names = [_texts(node.get(key)) for key in ("barcodes", features, "features/feature_type")]
+    shape = node["shape"][()][::-1]  # stored as features × cells, by columns
+    return _Contents("csr", shape, _sparse_arrays(node), *names)
+
+
+def _sparse_arrays(node: Any) -> dict[str, Any]:
+    return {key: _located(node[key]) for key in ("data", "indices", "indptr")}
 
 
 def _located(dataset: Any) -> Any:
@@ -75,11 +93,18 @@ def _located(dataset: Any) -> Any:
 
 
 def _anndata_names(frame: Any) -> Names:
+    if hasattr(frame, "dtype") and frame.dtype.names:  # before AnnData 0.7: records, names first
+        return _texts(frame.fields(frame.dtype.names[0]))
     if frame is None or "_index" not in frame.attrs:
         return None
     index = frame[as_text(frame.attrs["_index"])]
-    # A nullable string array is a group.
-    return _texts(index if hasattr(index, "shape") else index.get("values"))
+    if hasattr(index, "shape"):
+        if "categories" in index.attrs:  # AnnData 0.7 refers to them
+            return _texts(frame[index.attrs["categories"]][()][index[()]])
+        return _texts(index)
+    if "codes" in index:
+        return _texts(index["categories"][()][index["codes"][()]])
+    return _texts(index.get("values"))  # of a nullable string array
 
 
 def _texts(node: Any) -> Names:

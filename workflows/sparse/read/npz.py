@@ -34,20 +34,23 @@ def naming_damage(name: str, kind: str) -> Iterator[None]:
 def parse_npz(file: IO[bytes], name: str) -> Any:
     """Not `load_npz`, which neither checks the arrays nor says where they are broken."""
     with naming_damage(name, ".npz"), zipfile.ZipFile(file) as archive:
-        arrays = {}
-        for member in archive.infolist():
-            if member.filename.endswith(".npy"):
-                with archive.open(member) as part:
-                    key = member.filename.removesuffix(".npy")
-                    arrays[key] = read_npy(part, name)
-        if not arrays:
+        members = {
+            member.removesuffix(".npy"): member
+            for member in archive.namelist()
+            if member.endswith(".npy")
+        }
+        if not members:
             file.seek(0)
             refuse_wrapping(file.read(64), name)
+        if len(members) != 1 and not {"format", "shape", "data"} <= members.keys():
+            held = ", ".join(members) or "no arrays"
+            raise InputError(f"{name} holds {held}, not a matrix from scipy.sparse.save_npz")
+        arrays = {}
+        for key, member in members.items():
+            with archive.open(member) as part:
+                arrays[key] = read_npy(part, name)
         if len(arrays) == 1:
             return arrays.popitem()[1]
-        if not {"format", "shape", "data"} <= arrays.keys():
-            held = ", ".join(arrays) or "no arrays"
-            raise InputError(f"{name} holds {held}, not a matrix from scipy.sparse.save_npz")
         return assemble(as_text(arrays["format"].item()), arrays["shape"], arrays, name)
 
 

@@ -4,6 +4,7 @@ import bisect
 import io
 import re
 from collections.abc import Iterator
+from itertools import chain
 from typing import Any
 
 import pyarrow as pa
@@ -12,9 +13,11 @@ import scipy.io
 import scipy.sparse
 
 from pairmill.pipeline.errors import InputError
-from pairmill.workflows.files.reading import CHUNK_BYTES, decode
+from pairmill.workflows.files.reading import CHUNK_BYTES, decode, joined_text
 from pairmill.workflows.sparse.matrices import check_shape
+from pairmill.workflows.sparse.read.named import MatrixFile
 
+BANNER_REACH = 4096  # bytes in which a Matrix Market banner is looked for
 BANNER = re.compile(rb"^[ \t]*%+[ \t]*MatrixMarket\b(.*)\n", re.IGNORECASE | re.MULTILINE)
 _SIZES = re.compile(rb"^[ \t]*([^%\s].*)\n", re.MULTILINE)
 _INDEX = r"\+?[0-9]{1,19}"
@@ -23,11 +26,30 @@ _VALUES_IN_ENTRY = {"real": 1, "double": 1, "integer": 1, "unsigned-integer": 1,
 _SYMMETRIES = ("general", "symmetric", "skew-symmetric")
 
 
-def parse_matrix_market(text: bytes, name: str) -> Any:
+def parse_text(chunks: Iterator[bytes], name: str) -> MatrixFile:
+    """The first chunk must show the format, so that a wrong file is not read to its end."""
+    head, following = next(chunks, b""), next(chunks, b"")
+    if not head.strip() and not following:
+        raise InputError(f"{name} is empty")
+    rest = chain([head, following], chunks, [b"\n"])
+    if banner := BANNER.search(head + b"\n", 0, BANNER_REACH):
+        kind = _read_banner(banner[1], f"{name}, line {_line_at(head, banner)}")
+        return MatrixFile(name, _parse_matrix_market(joined_text(rest, name), name, *kind))
+    if b"\0" in head or not re.search(rb"[0-9]:", head):
+        raise InputError(
+            f"{name} is not in a known format: "
+            "it has neither a Matrix Market banner nor svmlight's index:value pairs; "
+            "save a table of numbers as .npy"
+        )
+    if following:
+        _parse_svmlight(head[: max(map(head.rfind, b" \t\n")) + 1], name)
+    return MatrixFile(name, _parse_svmlight(joined_text(rest, name), name), is_svmlight=True)
+
+
+def _parse_matrix_market(text: bytes, name: str, layout: str, field: str, symmetry: str) -> Any:
     """SciPy reads "1,5" as 1 and trusts the header's sizes, so both are checked first."""
     banner = BANNER.search(text)
     assert banner is not None
-    layout, field, symmetry = _read_banner(banner[1], f"{name}, line {_line_at(text, banner)}")
     sizes = _SIZES.search(text, banner.end())
     if sizes is None:
         raise InputError(f"{name}: the line that gives the numbers of rows and columns is missing")
@@ -124,14 +146,8 @@ def _pieces(text: bytes) -> Iterator[bytes]:
         start = stop
 
 
-def parse_svmlight(text: bytes, name: str) -> Any:
+def _parse_svmlight(text: bytes, name: str) -> Any:
     """Feature i becomes column i, whether the file counts from 0 or from 1. Labels are dropped."""
-    if not re.search(rb"[0-9]:", text):
-        raise InputError(
-            f"{name} is not in a known format: "
-            "it has neither a Matrix Market banner nor svmlight's index:value pairs; "
-            "save a table of numbers as .npy"
-        )
     try:
         from sklearn.datasets import load_svmlight_file
     except ImportError as error:
