@@ -34,6 +34,15 @@ SPELLINGS = {
     "wide tsv": "score\thyp\tid\n" + spelled("0.5\t{text}\t{id}"),
     "csv": spelled("{id},{text}"),
     "csv with header": "ID;Text\n" + spelled('{id};"{text}"') + ";\n",
+    "deepspeech": "wav_filename,wav_filesize,transcript\n" + spelled("{id},4096,{text}"),
+    "two joined csvs": spelled("id,text\n{id},{text}"),
+    "pipes": spelled("{id}|{text}"),
+    "spaced pipes": spelled("{id} | {text}"),
+    "colons": spelled("{id} : {text}"),
+    "ruled": "-----\n" + spelled("{id} {text}") + "=====\n",
+    "markdown": "| id | text |\n|:---|---|\n" + spelled("| {id} | {text} |"),
+    "fenced": "```csv\n" + spelled("{id},{text}") + "```\n\n",
+    "excel": "sep=;\n" + spelled("{id};{text}"),
     "trn": ";; a comment\n" + spelled("{text} ({id})"),
     "nemo": spelled('{{"audio_filepath": "{id}", "text": "wrong", "pred_text": "{text}"}}'),
 }
@@ -84,6 +93,14 @@ def test_another_encoding_or_half_a_character_is_not_scored_in_silence(files, se
         ("u1 a\tb\u2028c\x85d\n", "u1 a b c d\n", (0, 0, 0, 4, 1)),
         ("a b (one)\nc (two)\n", "c (two)\n(one)\n", (0, 2, 0, 3, 2)),
         ("# one (u1)\n", "one (u1)\n", (0, 1, 0, 2, 1)),
+        ("\n```\na b\n\nc\n```\n", "a\n\nc\n", (0, 1, 0, 3, 3)),
+        ("1,yes a\n2,no\n", "1,yes\n2,so\n", (0, 1, 1, 3, 2)),
+        ("1,000 men\n2,000 men\n", "1,000 men\n2,000 hens\n", (0, 0, 1, 2, 2)),
+        ("my clip.wav,a b\n", "my clip.wav,a\n", (0, 1, 0, 2, 1)),
+        ("s1|u1 a b\ns1|u2 c\n", "s1|u1 a\ns1|u2 c\n", (0, 1, 0, 3, 2)),
+        ("u1 | a b | c |\n", "u1 | a | c |\n", (0, 1, 0, 6, 1)),
+        ("u1 5 6 7 8 9\n", "u1 5 6 7 8\n", (0, 1, 0, 5, 1)),
+        ("[noise] a\n<unk> b\n", "[noise]\n<unk> b\n", (0, 1, 0, 4, 2)),
         ('u1\t"a b"\n', "u1\ta b\n", (0, 0, 2, 2, 1)),
     ],
 )
@@ -111,7 +128,10 @@ def test_a_title_without_a_header_is_pointed_out(files):
 
 def test_a_file_beside_objects(files):
     assert summary(edits.wer(*files(REFERENCE), dict(HYPOTHESIS))) == EXPECTED
-    assert edits.wer(*files("1 a\n"), ["1 b"]).reference_length == 2
+    with pytest.warns(InputWarning, match="seems to have ids, but the other side has none"):
+        assert edits.wer(*files("1 a\n"), ["1 b"]).reference_length == 2
+    with pytest.raises(InputError, match="has ids, but hypothesis has none"):
+        edits.wer(*files(SPELLINGS["nemo"]), ["a", "b", "c"])
 
 
 def test_one_file_with_both_sides(files):
@@ -152,6 +172,8 @@ def test_plain_lines_past_the_last_hypothesis_can_be_scored_as_empty(files):
         ((REFERENCE, "the cafe\nyes\nb c\n"), "use --format lines"),
         (("a (u1)\nb (u2)\nc\n",) * 2, "line 3: no id in brackets"),
         (("u1\t0.5\ta b\n",) * 2, "line 1: more than two columns"),
+        (("u1\tann\tyes\nu2\tbo\tno\nu3\tbo\tso\n",) * 2, "line 1: more than two columns"),
+        (("id,duration\nu1,1.5\n",) * 2, "no column named 'text'"),
         (("id,text\nu1,a, b\n",) * 2, "line 2: 3 fields"),
         (('id,text\nu1,"a\n',) * 2, "line 2: a quote is out of place or not closed"),
         (("", ""), "ref.txt: no utterances"),
@@ -159,7 +181,7 @@ def test_plain_lines_past_the_last_hypothesis_can_be_scored_as_empty(files):
         (('[\n  {\n    "text": "a"\n  }\n]\n',) * 2, "line 1: not valid JSON by itself"),
         ((b"u1 a\n\0\1", "u1 a\n"), "line 2: binary data"),
         ((REFERENCE,), "not a NeMo manifest"),
-        (('{"text": "a"}\n',), 'line 1: "pred_text" is missing'),
+        (('{"text": "a"}\n',), "no column named 'hypothesis' or 'pred_text'"),
         (('{"text": null, "pred_text": ""}\n',), '"text" is not a string'),
         (('{"text": "a", "pred_text": "a"}\n{"text"\n',), "line 2: not valid JSON"),
         (('[{"text": "a", "pred_text": "a"}]\n',), "one JSON object on each line"),
@@ -170,6 +192,37 @@ def test_plain_lines_past_the_last_hypothesis_can_be_scored_as_empty(files):
 def test_bad_files_name_the_place_and_the_cause(files, contents, message):
     with pytest.raises(InputError, match=message):
         edits.wer(*files(*contents))
+
+
+@pytest.mark.parametrize(
+    ("content", "kind"),
+    [
+        ("1\n00:00:00,000 --> 00:00:02,000\na b\n", "SRT"),
+        ("WEBVTT\n\n00:00.000 --> 00:02.000\na b\n", "WebVTT"),
+        ("0:00:00.000,0:00:02.000\na b\n", "SBV"),
+        ("[00:00.000 --> 00:02.000]  a b\n", "Whisper's timed output"),
+        ("start\tend\ttext\n0\t2000\ta b\n", "Whisper's table"),
+        ("[0.00s -> 2.00s] a b\n", "timed labels"),
+        ("0.000000\t2.000000\tyes\n", "timed labels"),
+        ("[00:01.50]a b\n", "time stamps"),
+        ("u1 0.00 2.00 a b c\n", "segments with their times"),
+        ("u1 rec1 0.00 2.00\n", "segments with their times"),
+        ("0 46797 She had your dark suit\n", "TIMIT"),
+        ('File type = "ooTextFile"\nObject class = "TextGrid"\n', "TextGrid"),
+        ("SPEAKER rec1 1 0.50 2.00 <NA> <NA> ann <NA> <NA>\n", "RTTM"),
+        ('#!MLF!#\n"*/u1.lab"\na\n.\n', "HTK"),
+        ("token|speaker|ts|endTs|punctuation\na|1|||\n", "NLP"),
+        ('<?xml version="1.0"?>\n<Trans>a b</Trans>\n', "XML"),
+        ('["a b", "c"]\n', "a list or dict"),
+        ("{'text': 'a b'}\n", "a list or dict"),
+        ("Here it is:\n```text\na b\n```\n", "line 2: a Markdown fence"),
+    ],
+)
+def test_structure_is_refused_by_name_and_not_scored_as_words(files, content, kind):
+    for sides in [(content, content), ("a b\n", content)]:
+        with pytest.raises(InputError, match=kind):
+            edits.wer(*files(*sides))
+    assert edits.wer(*files(content, content), format="lines").errors == 0
 
 
 def test_a_file_past_the_limit_is_refused_unread(files):
@@ -201,7 +254,7 @@ def test_damaged_files_give_a_result_or_a_clear_error(files, spelling):
             start = rng.randrange(len(content) + 1)
             content[start : start + rng.choice([0, 1, 9])] = rng.choice(pieces)
         sides = rng.choice([(content, content), (REFERENCE, content), (content,)])
-        format = rng.choice(["auto"] * 4 + ["kaldi", "trn", "lines", "nemo"])
+        format = rng.choice(["auto"] * 4 + ["kaldi", "trn", "lines", "nemo", "stm", "ctm"])
         try:
             with warnings.catch_warnings(action="ignore"):
                 edits.wer(*files(*sides), format=format, output="arrow").alignments()

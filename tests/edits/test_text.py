@@ -258,3 +258,30 @@ def test_columns_indexed_in_two_orders_get_a_warning():
     column = pd.Series({"u": "a", "v": "b"})
     with pytest.warns(UserWarning, match="pair by position"):
         assert edits.wer(column, column[::-1]).errors == 2
+
+
+@pytest.mark.parametrize(
+    ("reference", "hypothesis", "message"),
+    [
+        ("THE CAT SAT", "the cat sad", "only in letter case"),
+        ("a b", "nan", r"a missing hypothesis is scored as a word in 0 \(nan\)"),
+        ("a b", "<|en|><|0.00|> a b", "Whisper's special tokens"),
+        ("a b", "[' a b']", "quotes of a list"),
+    ],
+)
+@pytest.mark.parametrize("rate", [edits.wer, edits.cer])
+def test_a_score_that_is_surely_not_meant_gets_a_warning(rate, reference, hypothesis, message):
+    with pytest.warns(InputWarning, match=message):
+        rate(reference, hypothesis)
+
+
+@pytest.mark.filterwarnings("error::pairmill.InputWarning")
+def test_a_poor_score_alone_gets_none():
+    assert edits.wer(["The cat sat", "none left"], ["the dog ran", "None"]).errors == 5
+
+
+def test_a_bootstrap_over_one_utterance_gets_a_warning():
+    result = edits.wer("a b", "a")
+    for resample in (result.interval, lambda: edits.compare(result, result)):
+        with pytest.warns(InputWarning, match="over one utterance"):
+            resample()

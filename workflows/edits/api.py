@@ -9,6 +9,7 @@ import pyarrow as pa
 from pairmill.pipeline.options import RunOptions
 from pairmill.workflows.chunks import takes_dask
 from pairmill.workflows.edits.counting import score
+from pairmill.workflows.edits.gathering import Texts, from_object, gather
 from pairmill.workflows.edits.nbest import (
     as_lists,
     choose_by_risk,
@@ -16,9 +17,9 @@ from pairmill.workflows.edits.nbest import (
     read_lists,
     score_oracle,
 )
-from pairmill.workflows.edits.pairing import Texts, from_object, gather, labels, pair
-from pairmill.workflows.edits.read import Transcripts
-from pairmill.workflows.edits.scoring import ErrorRate, id_column, totals
+from pairmill.workflows.edits.pairing import pair
+from pairmill.workflows.edits.read.transcripts import Transcripts
+from pairmill.workflows.edits.scoring import ErrorRate, id_array, totals
 from pairmill.workflows.edits.settings import CostsName, Format, Missing, Settings, Unit
 from pairmill.workflows.files.tables import Output, check_output, to_output
 
@@ -33,17 +34,22 @@ def wer(
     remove_punctuation: bool = False,
     missing: Missing = "error",
     format: Format = "auto",
+    id_column: str | None = None,
+    reference_column: str | None = None,
+    hypothesis_column: str | None = None,
     output: Output = "pandas",
     **options: Unpack[RunOptions],
 ) -> ErrorRate:
     """The word error rate: summed errors over summed reference words, and each utterance's counts.
 
     Either side is a string, a sequence or column of strings, a mapping from ids to strings, a table
-    with `text` and perhaps `id`, or a `pathlib.Path`. A NeMo manifest's path can stand for both.
+    with `text` and perhaps `id`, or a `pathlib.Path`. One table or manifest can stand for both.
+    The `*_column` arguments choose among a table's columns, or a manifest's keys.
     With `missing="empty"`, an id that has no hypothesis counts as all deletions.
     """
-    settings = Settings("word", costs, lowercase, remove_punctuation, missing, format)
-    return _error_rate(reference, hypothesis, settings, output, options)
+    settings = Settings("word", costs, lowercase, remove_punctuation, missing, format, id_column)
+    columns = reference_column, hypothesis_column
+    return _error_rate(reference, hypothesis, columns, settings, output, options)
 
 
 @takes_dask()
@@ -56,20 +62,32 @@ def cer(
     remove_punctuation: bool = False,
     missing: Missing = "error",
     format: Format = "auto",
+    id_column: str | None = None,
+    reference_column: str | None = None,
+    hypothesis_column: str | None = None,
     output: Output = "pandas",
     **options: Unpack[RunOptions],
 ) -> ErrorRate:
     """As `wer`, over code points. White space counts, except at an utterance's two ends."""
-    settings = Settings("character", costs, lowercase, remove_punctuation, missing, format)
-    return _error_rate(reference, hypothesis, settings, output, options)
+    settings = Settings(
+        "character", costs, lowercase, remove_punctuation, missing, format, id_column
+    )
+    columns = reference_column, hypothesis_column
+    return _error_rate(reference, hypothesis, columns, settings, output, options)
 
 
 def _error_rate(
-    reference: Texts, hypothesis: Texts, settings: Settings, output: Output, options: RunOptions
+    reference: Texts,
+    hypothesis: Texts,
+    columns: tuple[str | None, str | None],
+    settings: Settings,
+    output: Output,
+    options: RunOptions,
 ) -> ErrorRate:
     check_output(output)
-    first, second = gather(reference, hypothesis, settings)
-    return totals(score(pair(first, second, settings.missing), settings, options), output)
+    chosen = [] if columns[1] is None else [columns[1]]
+    first, second = gather(reference, [hypothesis], settings, columns[0], chosen)
+    return totals(score(pair(first, second, settings), settings, options), output)
 
 
 @takes_dask()
@@ -92,9 +110,9 @@ def oracle(
     """
     settings = Settings(unit, costs, lowercase, remove_punctuation, missing)
     check_output(output)
-    first, second = gather(reference, nbest, settings)
+    first, second = gather(reference, [nbest], settings)
     lists = group_by_utterance(second) if second.format else as_lists(replace(second, name="nbest"))
-    return totals(score_oracle(pair(first, lists, missing, [""]), settings, options), output)
+    return totals(score_oracle(pair(first, lists, settings, [""]), settings, options), output)
 
 
 @takes_dask()
@@ -122,7 +140,7 @@ def mbr(
     choices, risks = choose_by_risk(lists, weighed, scale, settings, options)
     texts = [entries[choice] for entries, choice in zip(lists.texts, choices, strict=True)]
     columns = {"choice": choices, "text": pa.array(texts, pa.large_string()), "risk": risks}
-    return to_output(pa.table({"id": id_column(labels(lists))} | columns), output)
+    return to_output(pa.table({"id": id_array(lists.labels)} | columns), output)
 
 
 def _lists(name: str, given: Any) -> Transcripts:

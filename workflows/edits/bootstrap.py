@@ -4,7 +4,7 @@ from statistics import NormalDist
 
 import numpy as np
 
-from pairmill.pipeline.errors import InputError, check_number
+from pairmill.pipeline.errors import InputError, check_number, warn
 from pairmill.workflows.edits.settings import MAX_SAMPLES
 
 DRAWS_AT_ONCE = 2**20
@@ -20,6 +20,8 @@ def resampled_rates(errors: np.ndarray, lengths: np.ndarray, samples: int, seed:
     check_number("seed", seed, 0)
     if not lengths.any():
         raise InputError("every reference is empty, so there is no error rate to resample")
+    if len(errors) == 1:
+        warn("a bootstrap over one utterance draws it every time, so its interval has no width")
     kinds, frequencies = np.unique(np.column_stack([errors, lengths]), axis=0, return_counts=True)
     generator, shares = np.random.default_rng(seed), frequencies / len(errors)
     step, rates, drawn = max(1, DRAWS_AT_ONCE // len(kinds)), [], 0

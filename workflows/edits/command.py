@@ -27,12 +27,26 @@ def _choice(name: str, choices: Any, help: str) -> Any:
     return click.option(name, type=kind, default=values[0], show_default=True, help=help)
 
 
+def _once(context: click.Context, option: click.Parameter, values: tuple[Any, ...]) -> Any:
+    """Click would keep the last value, and drop the others in silence."""
+    if len(values) > 1:
+        raise click.BadParameter("it may be given only once")
+    return values[0] if values else None
+
+
+def _single(name: str, **details: Any) -> Any:
+    return click.option(name, multiple=True, callback=_once, **details)
+
+
 @click.command()
 @click.argument("reference", metavar="REF", type=_FILE)
 @click.argument("hypothesis", metavar="[HYP]", type=_FILE, required=False)
 @click.option("--cer", is_flag=True, help="Score characters instead of words.")
 @_choice("--costs", CostsName, "sclite charges 4 for a substitution and 3 for a gap.")
 @_choice("--format", Format, "kaldi is `id text`, and covers TSV and CSV too.")
+@_single("--id-column", metavar="NAME", help="The column, or JSON key, that holds the ids.")
+@_single("--reference-column", metavar="NAME", help="That of the references; a number will do.")
+@_single("--hypothesis-column", metavar="NAME", help="That of the hypotheses.")
 @click.option("--lowercase", is_flag=True, help="Lower-case both sides first.")
 @click.option("--remove-punctuation", is_flag=True, help="Delete Unicode punctuation first.")
 @_choice("--missing", Missing, "empty scores a missing hypothesis as all deletions.")
@@ -41,7 +55,7 @@ def _choice(name: str, choices: Any, help: str) -> Any:
 @click.option("--alignments", metavar="FILE", help="Write aligned transcripts, for reading.")
 @click.option("--confusions", metavar="FILE", help="Write a table of errors, commonest first.")
 @click.option("--bootstrap", is_flag=True, help="Add an interval for the error rate.")
-@click.option("--compare", metavar="HYP2", type=_FILE, help="Test a second system against HYP.")
+@_single("--compare", metavar="HYP2", type=_FILE, help="Test a second system against HYP.")
 @click.option(
     "--confidence",
     type=click.FloatRange(0, 1, min_open=True, max_open=True),
@@ -64,13 +78,15 @@ def _choice(name: str, choices: Any, help: str) -> Any:
     type=click.Choice(["oracle", "mbr"], case_sensitive=False),
     help="HYP holds lists (utt-1, utt-2): score each one's best, or its least risky.",
 )
-@click.option("--scores", type=_FILE, metavar="FILE", help="`id log-probability` lines, for mbr.")
+@_single("--scores", type=_FILE, metavar="FILE", help="`id log-probability` lines, for mbr.")
 @click.option("--scale", default=1.0, show_default=True, help="Multiplies the scores.")
 @job_options
 def wer(
     reference: Path,
     hypothesis: Path | None,
     cer: bool,
+    reference_column: str | None,
+    hypothesis_column: str | None,
     as_json: bool,
     per_utterance: str | None,
     alignments: str | None,
@@ -89,8 +105,8 @@ def wer(
 ) -> None:
     """Score transcripts: word or character error rate.
 
-    REF and HYP are Kaldi `id text` files, TSV, sclite trn files or plain parallel lines. A NeMo
-    manifest with `text` and `pred_text` stands for both.
+    REF and HYP are Kaldi `id text` files, tables, NeMo manifests, sclite's trn, STM or CTM, or
+    plain parallel lines. One table or manifest with both sides stands for both files.
     """
     if scores and nbest != "mbr":
         raise click.UsageError("--scores needs --nbest mbr")
@@ -103,18 +119,20 @@ def wer(
     check_text_name(alignments, tables)
     check_text_name(output, tables, also=(".json",))
 
-    from pairmill.workflows.edits import counting, pairing, scoring, write
+    from pairmill.workflows.edits import counting, gathering, pairing, scoring, write
     from pairmill.workflows.edits import nbest as lists
     from pairmill.workflows.files.table_output import write_table
 
     settings = Settings("character" if cer else "word", **choices)
-    sides = pairing.gather(reference, hypothesis, settings)
+    hypotheses = [hypothesis, *filter(None, [compare])]
+    columns = [hypothesis_column] if hypothesis_column else []
+    sides = gathering.gather(reference, hypotheses, settings, reference_column, columns)
     if nbest:
         grouped = lists.group_by_utterance(sides[1])
-        paired = pairing.pair(sides[0], grouped, settings.missing, empty=[""])
+        paired = pairing.pair(sides[0], grouped, settings, empty=[""])
     else:
-        paired = pairing.pair(sides[0], sides[1], settings.missing)
-    rival = pairing.pair_another(sides[0], compare, settings) if compare else None
+        paired = pairing.pair(sides[0], sides[1], settings)
+    rival = pairing.pair(sides[0], sides[2], settings) if compare else None
 
     if nbest == "mbr":
         weighed = lists.read_lists(scores) if scores else None

@@ -7,6 +7,7 @@ from pairmill.kernels.ragged import Ragged
 from pairmill.pipeline.dataset import Dataset
 from pairmill.pipeline.options import RunOptions
 from pairmill.pipeline.run import concatenate, run
+from pairmill.workflows.edits.doubts import doubt
 from pairmill.workflows.edits.job import CountOperations, sequences
 from pairmill.workflows.edits.pairing import Paired, check_strings
 from pairmill.workflows.edits.scoring import Scored
@@ -33,4 +34,6 @@ def score(paired: Paired, settings: Settings, options: RunOptions) -> Scored:
     check_size("reference", first, paired.ids, settings.unit)
     check_size("hypothesis", second, paired.ids, settings.unit)
     counts = count(as_sequences(first), as_sequences(second), settings.costs, Markers(), options)
-    return Scored(paired.ids, first, second, encoded.vocabulary, counts, settings, paired.missing)
+    scored = Scored(paired.ids, first, second, encoded.vocabulary, counts, settings, paired.missing)
+    doubt(scored, paired.references, paired.hypotheses)
+    return scored

@@ -16,9 +16,11 @@ from pairmill.pipeline.errors import InputError, first_few
 from pairmill.pipeline.options import RunOptions
 from pairmill.pipeline.run import concatenate, run
 from pairmill.workflows.edits.counting import as_sequences, count, score
+from pairmill.workflows.edits.gathering import from_object
 from pairmill.workflows.edits.job import WeighRisks, sequences
-from pairmill.workflows.edits.pairing import Paired, check_strings, from_object, labels
-from pairmill.workflows.edits.read import Transcripts, read_transcripts
+from pairmill.workflows.edits.pairing import Paired, check_strings
+from pairmill.workflows.edits.read import read_transcripts
+from pairmill.workflows.edits.read.transcripts import Source, Transcripts
 from pairmill.workflows.edits.scoring import Scored
 from pairmill.workflows.edits.settings import MAX_LIST, Settings
 from pairmill.workflows.edits.text import check_size, encode
@@ -27,26 +29,28 @@ from pairmill.workflows.files.names import PathLike
 
 def group_by_utterance(entries: Transcripts) -> Transcripts:
     """Lists from ids that are numbered as Kaldi's lattice-to-nbest does: utt-1, utt-2 and so on."""
-    if entries.ids is None:
+    if entries.ids is None or entries.numbered:
         raise InputError(f"{entries.name}: n-best lists need ids, such as utt-1 and utt-2")
     lists = defaultdict(list)
     for id, text in zip(entries.ids, entries.texts, strict=True):
-        utterance, _, rank = id.rpartition("-")
+        utterance, _, rank = str(id).rpartition("-")
         if not (utterance and rank.isdecimal() and len(rank) < 10):
             raise InputError(f"{entries.name}: the id {id} does not end in a rank, as utt-1 does")
         lists[utterance].append((int(rank), id, text))
     texts = [[text for *_, text in sorted(ranked)] for ranked in lists.values()]
-    return replace(entries, texts=texts, ids=list(lists), advice="")
+    return replace(entries, texts=texts, ids=list(lists), advice="", rivals=())
 
 
 def read_lists(path: PathLike) -> Transcripts:
-    return group_by_utterance(*read_transcripts([path], ["hypothesis"], "auto", keyed=True))
+    return group_by_utterance(
+        *read_transcripts([Source(path, "hypothesis")], Settings(), keyed=True)
+    )
 
 
 def as_lists(outer: Transcripts) -> Transcripts:
     """Checks that each utterance has a list where a text would be."""
     lists = []
-    for id, entries in zip(labels(outer), outer.texts, strict=True):
+    for id, entries in zip(outer.labels, outer.texts, strict=True):
         place = f"{outer.name}[{id!r}]"
         if isinstance(entries, str):
             raise InputError(f"{place} is a string, not a list")
@@ -108,12 +112,12 @@ def choose_by_risk(
     options: RunOptions,
 ) -> tuple[np.ndarray, np.ndarray]:
     """Each list's choice, and its expected number of errors."""
-    texts, offsets = _flattened(nbest.texts, labels(nbest))
+    texts, offsets = _flattened(nbest.texts, nbest.labels)
     owners, sizes = _owners(offsets), np.diff(offsets)
     logs = np.zeros(len(texts)) if scores is None else _log_weights(nbest, scores, scale)
     weights = np.exp(logs)
     [hypotheses] = encode([texts], settings).groups
-    _check_sizes(hypotheses, labels(nbest), offsets, settings.unit)
+    _check_sizes(hypotheses, nbest.labels, offsets, settings.unit)
     lists = Dataset(log_weights=logs, firsts=offsets[owners], sizes=sizes[owners])
     job = WeighRisks(as_sequences(hypotheses), lists.with_derived(weights=weights))
     risks = concatenate(run(job, options)).get("risks", np.empty(0))
@@ -125,7 +129,7 @@ def score_choices(
     paired: Paired, nbest: Transcripts, choices: np.ndarray, settings: Settings, options: RunOptions
 ) -> Scored:
     """Scores one hypothesis from each of `paired`'s lists. `choices` follow `nbest`'s order."""
-    by_id = dict(zip(labels(nbest), choices.tolist(), strict=True))
+    by_id = dict(zip(nbest.labels, choices.tolist(), strict=True))
     places = [by_id.get(id, 0) for id in paired.ids]
     texts = [entries[place] for entries, place in zip(paired.hypotheses, places, strict=True)]
     scored = score(replace(paired, hypotheses=texts), settings, options)
@@ -136,11 +140,11 @@ def _log_weights(nbest: Transcripts, scores: Transcripts, scale: float) -> np.nd
     """scale · score, shifted so that each list's likeliest has 0."""
     if not math.isfinite(scale):
         raise InputError(f"scale is {scale}; it must be finite")
-    by_id = dict(zip(labels(scores), scores.texts, strict=True))
-    if unshared := sorted(map(str, set(labels(nbest)) ^ set(by_id))):
+    by_id = dict(zip(scores.labels, scores.texts, strict=True))
+    if unshared := sorted(map(str, set(nbest.labels) ^ set(by_id))):
         raise InputError(f"only one of {nbest.name} and {scores.name} has {first_few(unshared)}")
     shifted = [np.empty(0)]
-    for id, entries in zip(labels(nbest), nbest.texts, strict=True):
+    for id, entries in zip(nbest.labels, nbest.texts, strict=True):
         place = f"{scores.name}, utterance {id}"
         try:
             with np.errstate(all="ignore"):

@@ -45,7 +45,7 @@ class Scored:
         return align(self.references, self.hypotheses, self.vocabulary, self.settings.costs)
 
     def table(self) -> pa.Table:
-        columns = {"id": id_column(self.ids)}
+        columns = {"id": id_array(self.ids)}
         if self.choices is not None:
             columns["choice"] = self.choices
         columns |= dict(zip(COUNT_COLUMNS, self.counts.T, strict=True))
@@ -53,7 +53,7 @@ class Scored:
         return pa.table(columns | {"errors": self.errors, "error_rate": rates})
 
 
-def id_column(ids: Sequence[Any]) -> pa.Array:
+def id_array(ids: Sequence[Any]) -> pa.Array:
     integral = all(isinstance(id, int | np.integer) and abs(int(id)) < 2**63 for id in ids)
     return pa.array(ids, pa.int64()) if integral else pa.array(map(str, ids), pa.string())
 
@@ -82,7 +82,7 @@ class ErrorRate:
 
     def alignments(self) -> Any:
         """A row for each step of each alignment: id, operation, reference and hypothesis."""
-        return to_output(self._scored.steps.table(id_column(self._scored.ids)), self._output)
+        return to_output(self._scored.steps.table(id_array(self._scored.ids)), self._output)
 
     def confusions(self, *, top: int | None = None) -> Any:
         """Each distinct error with its count, the commonest first."""

@@ -6,12 +6,14 @@ from typing import Literal, get_args
 from pairmill.pipeline.errors import check_choice
 
 CostsName = Literal["kaldi", "sclite"]
-Format = Literal["auto", "kaldi", "trn", "lines", "nemo"]
+Format = Literal["auto", "kaldi", "trn", "lines", "nemo", "stm", "ctm"]
 Missing = Literal["error", "empty"]
 Unit = Literal["word", "character"]
 
 MAX_LENGTH = 2_000_000  # tokens, words or characters in one sequence: a day and a half of speech
 MAX_FILE_BYTES = 2**31
+MAX_KEYS = 1_000  # in the objects of a manifest
+MAX_SECONDS = 10**10  # even a Unix time is less
 MAX_LIST = 100_000  # hypotheses for one utterance
 MAX_SAMPLES = 10_000_000
 
@@ -26,6 +28,7 @@ class Settings:
     remove_punctuation: bool = False
     missing: Missing = "error"
     format: Format = "auto"
+    id_column: str | None = None
 
     def __post_init__(self) -> None:
         check_choice("unit", self.unit, get_args(Unit))

@@ -15,8 +15,9 @@ from pairmill.pipeline.planning import Tile
 from pairmill.pipeline.run import run
 from pairmill.workflows.allocation import filled
 from pairmill.workflows.chunks import takes_dask
+from pairmill.workflows.edits.gathering import Texts, from_object
 from pairmill.workflows.edits.job import FindNearest, MeasureDistances
-from pairmill.workflows.edits.pairing import Texts, check_strings, from_object
+from pairmill.workflows.edits.pairing import check_strings
 from pairmill.workflows.edits.read import load
 from pairmill.workflows.edits.text import check_size, encode_characters
 

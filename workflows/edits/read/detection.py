@@ -5,45 +5,45 @@ towards ids: text mistaken for ids fails to pair and is refused, whereas ids mis
 be scored as words.
 """
 
+import csv
 import re
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Literal
 
-from pairmill.pipeline.errors import warn
-from pairmill.workflows.files.delimited import Synonyms, match_columns
+from pairmill.pipeline.errors import InputError, warn
+from pairmill.workflows.edits.read.columns import (
+    HYPOTHESIS_NAMES,
+    ID_NAMES,
+    TEXT_NAMES,
+    plain,
+)
 from pairmill.workflows.files.names import suffix_of
 
-Role = Literal["reference", "hypothesis"]
-
+ALTERNATIVES = re.compile(r"\{[^{}/]* / [^{}]*\}")
+FENCE = re.compile(r"\s*(```|~~~)[\w-]*\s*$")
 TRN_LINE = re.compile(r"(.*)\(([^()]+)\)\s*", re.DOTALL)
-_MARK_OF_AN_ID = re.compile(r"[0-9_]|\w[/\\]\w|\.(wav|flac|mp3|ogg|opus|m4a|sph)$", re.IGNORECASE)
+_SOUND = r"\.(?:wav|flac|mp3|ogg|opus|m4a|sph)"
+_MARK_OF_AN_ID = re.compile(rf"[0-9_]|\w[/\\]\w|{_SOUND}$", re.IGNORECASE)
 _LETTERED_ID = re.compile(r"[^-]+-.+|utt(?!er).+", re.IGNORECASE)  # spk-a, uttB
 _JSON_OBJECT = re.compile(r'\s*(\[\s*)?\{\s*("|$)')
-_DELIMITED = re.compile(r'"?([^\s",;]+)"?([,;])(?!\s)')
-_COMMENT = re.compile(r";;|#(\s|$)(?!.*\)\s*$)")  # a trn line may begin with the word "#"
+_DELIMITED = re.compile(rf'"?([^\s",;|]+|[^\t",;|]+{_SOUND})"?(?:([,;])(?!\s)| ?(\|))')
+_QUOTED_AFTER_A_SPACE = re.compile(r'[^\s,]*\d[^\s,]*, ".*"$')
+# A trn line may begin with the word "#".
+_COMMENT = re.compile(r";;|#(\s|$)(?!.*\)\s*$)|(-{3,}|={3,})\s*$")
+_DIGIT = re.compile(r"\d")
+_SECONDS = r"\s+-?(?:\d+\.?\d*|\.\d+)"
+_TIMED = {
+    "stm": re.compile(rf"\s*\S+\s+\S+\s+\S+((?:{_SECONDS}){{2}})(\s|$)"),
+    "ctm": re.compile(rf"\s*\S+\s+\S+((?:{_SECONDS}){{2}})\s+\S+({_SECONDS}|\s+NA\b|\s*$)"),
+}
 
 SAMPLE_LINES = 2000
 TITLE_LINES = 5  # that may stand above a header
+LONGEST_HEADER = 2**16
 # Sentences seldom, and then never, all begin with different words.
 DISTINCT_BY_CHANCE, DISTINCT_BY_DESIGN = 8, 50
-_UTTERANCE = ("utt", "utterance", "segment", "recording", "file", "audio", "")
-ID_COLUMNS = (
-    *(f"{word}id" for word in _UTTERANCE),
-    *("key", "utt", "filename", "audiofilepath", "path", "file", "audio", "utterance", "name"),
-)
-REFERENCE_COLUMNS = ("reference", "ref", "groundtruth")
-HYPOTHESIS_COLUMNS = ("hypothesis", "hyp", "prediction", "predtext")
-TEXT_COLUMNS = ("text", "transcript", "transcription", "sentence")
-_ANY_TEXT = (*TEXT_COLUMNS, *REFERENCE_COLUMNS, *HYPOTHESIS_COLUMNS)
-KNOWN_COLUMNS = {
-    "id": ID_COLUMNS,
-    "text": _ANY_TEXT,
-    "reference": REFERENCE_COLUMNS,
-    "hypothesis": HYPOTHESIS_COLUMNS,
-}
-_SPACED_HEADER = re.compile(f"(?i) *({'|'.join(_UTTERANCE)})[_-]?id +({'|'.join(_ANY_TEXT)}) *")
 
 
 @dataclass(frozen=True)
@@ -57,15 +57,30 @@ class Header:
 
 @dataclass(frozen=True)
 class TextFile:
+    """`named` holds the columns that the user has named, by which a header is known too."""
+
     name: str
     lines: list[str]
+    named: Sequence[str] = ()
+    start: int = 0  # how many lines precede the content
+
+    @classmethod
+    def unwrapped(cls, name: str, lines: list[str], named: Sequence[str]) -> "TextFile":
+        """Without a Markdown fence around it all, or Excel's `sep=`. Lines keep their numbers."""
+        filled = [place for place, line in enumerate(lines) if line.strip()]
+        if filled[1:] and FENCE.match(lines[filled[0]]) and FENCE.match(lines[filled[-1]]):
+            start = filled[0] + 1
+            return cls(name, [""] * start + lines[start : filled[-1]], named, start)
+        if lines and re.fullmatch('"?sep=."?', lines[0]):
+            return cls(name, ["", *lines[1:]], named, 1)
+        return cls(name, lines, named)
 
     @cached_property
     def records(self) -> list[tuple[int, str]]:
         """The lines that are not blank, comments or the header `id text`, with their numbers."""
         numbered = enumerate(self.lines, 1)
         records = [(n, line) for n, line in numbered if line.strip() and not _COMMENT.match(line)]
-        return records[1:] if records and _SPACED_HEADER.fullmatch(records[0][1]) else records
+        return records[1:] if records and _is_spaced_header(records[0][1]) else records
 
     @cached_property
     def sample(self) -> list[str]:
@@ -77,26 +92,48 @@ class TextFile:
 
     @cached_property
     def header(self) -> Header | None:
-        for number, line in self.records[: TITLE_LINES + 1]:
-            for delimiter in "\t,;|":
-                names = line.split(delimiter)
-                found = match_columns(names, KNOWN_COLUMNS).keys()
-                if found >= {"reference", "hypothesis"} or found >= {"id", "text"}:
+        for place, (number, line) in enumerate(self.records[: TITLE_LINES + 1]):
+            for delimiter in filter(line.__contains__, "\t,;|"):
+                cells = [line[:LONGEST_HEADER]]
+                names = next(csv.reader(cells, delimiter=delimiter, skipinitialspace=True))
+                if self._is_header(names, place, delimiter):
                     return Header(number, delimiter, names)
+        delimiter = {".csv": ",", ".tsv": "\t"}.get(suffix_of(self.name), "")
+        for number, line in self.records[:1] if delimiter else ():
+            if line.strip(' "').replace("_", "").isalnum() and (
+                plain(line) in TEXT_NAMES or line.strip(' "') in self.named
+            ):
+                return Header(number, delimiter, [line.strip(' "')])
         return None
+
+    def _is_header(self, names: list[str], place: int, delimiter: str) -> bool:
+        """Two names that are known prove it. One does at the top of what is plainly a table."""
+        keys = set(map(plain, names))
+        texts, has_id = keys & TEXT_NAMES, not keys.isdisjoint(ID_NAMES)
+        if (texts and has_id) or (texts & HYPOTHESIS_NAMES and texts - HYPOTHESIS_NAMES):
+            return True
+        if any(plain(name) in keys for name in self.named if not name.isdecimal()):
+            return True
+        above, below = self.sample[:place], self.sample[place + 1 :]
+        if _DIGIT.search(names[0]) or any(delimiter in line.rstrip(delimiter) for line in above):
+            return False
+        if not mostly([delimiter in line for line in below]):
+            return False
+        return bool(texts) or (
+            has_id and mostly([_begins_with_number(it, delimiter) for it in below])
+        )
 
     @cached_property
     def delimiter(self) -> str | None:
-        """What separates the columns, if the file is a table that needs CSV's quoting rules."""
+        """What separates the columns, unless the file is no table or a plain one with tabs."""
         if self.header:
             return self.header.delimiter
-        matches = [_DELIMITED.match(line) for line in self.sample]
         named_csv = suffix_of(self.name) == ".csv"
-        found = {
-            match[2] if match and (named_csv or _names_an_utterance(match[1])) else None
-            for match in matches
-        }
-        return found.pop() if len(found) == 1 else None
+        if named_csv and any(map(_QUOTED_AFTER_A_SPACE.match, self.sample)):
+            return ","
+        matches = filter(None, map(_DELIMITED.match, self.sample))
+        found = Counter(it[2] or it[3] for it in matches if named_csv or _follows_an_id(it))
+        return next((it for it, count in found.items() if 2 * count > len(self.sample)), None)
 
     @cached_property
     def tabbed(self) -> bool:
@@ -105,47 +142,81 @@ class TextFile:
         return all(with_tab)
 
 
-def stray_first_line(file: TextFile) -> bool:
-    """Whether the file's first word is no id, although the lines below any title begin with one."""
-    ids = [line.partition("\t")[0] for line in file.sample] if file.tabbed else file.first_words
-    marked = [_MARK_OF_AN_ID.search(id) for id in ids]
-    return _mostly(marked) and not marked[0] and all(marked[TITLE_LINES:])
+def _is_spaced_header(line: str) -> bool:
+    id, _, text = line.strip().partition(" ")
+    is_id = plain(id) in ID_NAMES and (id.lower().endswith("id") or "_" in id or id == "utt")
+    return is_id and text.strip().isidentifier() and plain(text) in TEXT_NAMES
 
 
-def columns_for(role: Role) -> Synonyms:
-    """A side's own names come first, and the other side's last."""
-    sides = REFERENCE_COLUMNS, HYPOTHESIS_COLUMNS
-    own, other = sides if role == "reference" else reversed(sides)
-    return {"id": ID_COLUMNS, "text": (*own, *TEXT_COLUMNS, *other)}
-
-
-def _names_an_utterance(word: str) -> bool:
-    """Stricter than looking like an id, since "1,000 people" begins a sentence."""
-    return bool(_MARK_OF_AN_ID.search(word)) and not word.lstrip("$€£").isdigit()
-
-
-def _mostly(flags: Sequence[object]) -> bool:
+def mostly(flags: Sequence[object]) -> bool:
     return 2 * sum(map(bool, flags)) > len(flags)
 
 
-def detect(files: Sequence[TextFile]) -> list[str]:
-    """The format of each file. Kaldi's and plain lines are told apart by looking at them all."""
-    evident = [_evident_format(file) for file in files]
-    others = [file for file, format in zip(files, evident, strict=True) if format is None]
-    keyed = len(others) < len(files) or any(map(_begins_with_ids, others)) or _share_keys(others)
-    return [format or ("kaldi" if keyed else "lines") for format in evident]
+def _begins_with_number(line: str, delimiter: str) -> bool:
+    first = line.partition(delimiter)[0].strip()
+    return bool(_DIGIT.search(first)) and " " not in first
 
 
-def _evident_format(file: TextFile) -> str | None:
+def _follows_an_id(match: re.Match[str]) -> bool:
+    """Stricter than looking like an id: "1,000 people" is a sentence, and "a1|b2 c" is Kaldi's."""
+    rest = match.string[match.end() :]
+    if match[3]:
+        touching = not match[0].endswith(" |") and "|" not in rest
+        inside_id = touching and _MARK_OF_AN_ID.search(rest.partition(" ")[0])
+        return bool(_MARK_OF_AN_ID.search(match[1])) and not inside_id and rest.count(" |") < 2
+    in_number = match[1].lstrip("$€£").isdigit() and rest[:1].isdigit()
+    return bool(_MARK_OF_AN_ID.search(match[1])) and not in_number
+
+
+def check_first_line(file: TextFile) -> None:
+    """Without a header, the first line is an utterance, but it may not look like the others."""
+    if file.header or not file.records:
+        return
+    place = f"{file.name}, line {file.records[0][0]}"
+    delimiter = file.delimiter or ("\t" if file.tabbed else None)
+    names = file.sample[0].split(delimiter)
+    if (
+        delimiter
+        and len(names) > 1
+        and len(file.sample) > 2
+        and all(name.strip('"').isidentifier() and not _DIGIT.search(name) for name in names)
+        and all(_begins_with_number(line, delimiter) for line in file.sample[1:])
+    ):
+        raise InputError(
+            f"{place} looks like a header; name its columns with --id-column, --reference-column "
+            "and --hypothesis-column, or use --format kaldi to score it"
+        )
+    marked = [_MARK_OF_AN_ID.search(line.split(delimiter, 1)[0]) for line in file.sample]
+    if mostly(marked) and not marked[0] and all(marked[TITLE_LINES:]):
+        word = file.first_words[0]
+        warn(f"{place}: {word!r} is read as an id; if this is a title, put '# ' before it")
+
+
+def stated_format(file: TextFile) -> str | None:
+    """The format, if the file's structure leaves no doubt."""
     if any(map(_JSON_OBJECT.match, file.sample[:TITLE_LINES])):
         return "nemo"
+    if file.header:
+        return "kaldi"
+    if (suffix := suffix_of(file.name)[1:]) in _TIMED:
+        return suffix
+    for format, pattern in _TIMED.items():
+        matches = list(map(pattern.match, file.sample))
+        # Whole numbers alone may be Kaldi's words.
+        if mostly(matches) and any(match and "." in match[1] for match in matches):
+            return format
+    return None
+
+
+def likely_format(file: TextFile) -> str | None:
+    """Kaldi's lines and plain ones are left to `have_ids`."""
     if file.delimiter:
         return "kaldi"
     endings = [TRN_LINE.fullmatch(line) for line in file.sample]
     ids = [match[2] for match in endings if match]
-    if not _mostly(endings):
+    if not mostly(endings):
         return None
-    if _mostly([_MARK_OF_AN_ID.search(id) for id in ids]):
+    if mostly([_MARK_OF_AN_ID.search(id) for id in ids]):
         return "trn"
     # "(laughter)" may end a line of any format.
     named_trn = suffix_of(file.name) == ".trn"
@@ -153,19 +224,24 @@ def _evident_format(file: TextFile) -> str | None:
     return "trn" if named_trn or (distinct and not _begins_with_ids(file)) else None
 
 
+def have_ids(files: Sequence[TextFile]) -> bool:
+    """Whether the lines of files that belong together begin with ids."""
+    return any(map(_begins_with_ids, files)) or _share_keys(files[:2])
+
+
 def _begins_with_ids(file: TextFile) -> bool:
-    if _mostly(["\t" in line for line in file.sample]):
+    if mostly(["\t" in line for line in file.sample]):
         return True
     # In a script without spaces, the first word is the whole sentence.
     spaced = [len(line.split(None, 1)) > 1 for line in file.sample]
     marked = [_MARK_OF_AN_ID.search(word) for word in file.first_words]
     lettered = len(set(file.first_words)) > 1 and all(map(_LETTERED_ID.fullmatch, file.first_words))
-    return (_mostly(marked) or lettered) and any(spaced)
+    return (mostly(marked) or lettered) and any(spaced)
 
 
 def _share_keys(files: Sequence[TextFile]) -> bool:
     """Whether first words that look like ordinary words nevertheless behave as ids."""
-    if len(files) != 2 or not _mostly([" " in line.strip() for line in files[0].sample]):
+    if len(files) != 2 or not mostly([" " in line.strip() for line in files[0].sample]):
         return False
     first, second = (file.first_words for file in files)
     if len(set(first)) < len(first) or len(set(second)) < len(second):
