@@ -2,6 +2,7 @@
 
 import os
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any, Literal, TypedDict, get_args
 
 from pairmill.pipeline.errors import InputError, check_choice
@@ -49,6 +50,13 @@ def check_options(options: RunOptions) -> None:
     memory_in_bytes(options.get("memory"))
     if options.get("run_dir") == "":
         raise InputError("the run directory's name is empty")
+
+
+def for_step(options: RunOptions, name: str) -> RunOptions:
+    """For one of several jobs that make up a call: each has its own folder in the run directory."""
+    check_options(options)
+    folder = options.get("run_dir")
+    return options if folder is None else options | RunOptions(run_dir=Path(folder, name))
 
 
 def memory_in_bytes(memory: int | str | None) -> int | None:

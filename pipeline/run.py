@@ -19,6 +19,7 @@ from pairmill.pipeline.execute.beside import beside
 from pairmill.pipeline.execute.bookkeeper import Bookkeeper, report_retries
 from pairmill.pipeline.execute.devices import workspace_here
 from pairmill.pipeline.execute.executors import Executor, open_executor
+from pairmill.pipeline.execute.executors import one_cluster as one_cluster
 from pairmill.pipeline.execute.executors import open_client as open_client
 from pairmill.pipeline.execute.output import PART_SIZES, Draft, Join, no_note, part_name, save_files
 from pairmill.pipeline.execute.staging import scheduler_for as scheduler_for

@@ -7,6 +7,7 @@ import threading
 from collections.abc import Iterator, Mapping
 from concurrent.futures import Future
 from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from queue import SimpleQueue
@@ -120,24 +121,47 @@ class InProcess:
         return {}
 
 
+@dataclass
+class _Shared:
+    """Stands for the `client` option within `one_cluster`."""
+
+    chosen: Any
+    stack: ExitStack
+
+
+@contextmanager
+def one_cluster(options: RunOptions) -> Iterator[RunOptions]:
+    """Options for several jobs in a row. A cluster that one of them starts serves the rest."""
+    with ExitStack() as stack:
+        yield options | RunOptions(client=_Shared(options.get("client"), stack))
+
+
 @contextmanager
 def open_executor(job: Job, options: RunOptions) -> Iterator[Executor]:
     device, memory = options.get("device", "auto"), memory_in_bytes(options.get("memory"))
     with ExitStack() as stack:
-        client = options.get("client")
-        if client is not False and not client and _gains_from_a_cluster(job, device):
-            client = active_client() or os.environ.get(CLUSTER_VARIABLE)
-        if client and isinstance(client, str | os.PathLike):
-            client = ClusterRequest(os.fspath(client))
-        if isinstance(client, ClusterRequest):
-            name = client.name or _default_cluster(job, device, client.workers)
-            client = stack.enter_context(_connect(name, client.workers)) if name else None
-        if not client:
-            yield InProcess(job, device, memory)
-        else:
+        if client := _client_for(job, device, options.get("client"), stack):
             from pairmill.pipeline.execute.remote import OnCluster
 
             yield OnCluster(job, client, device, memory)
+        else:
+            yield InProcess(job, device, memory)
+
+
+def _client_for(job: Job, device: str, chosen: Any, stack: ExitStack) -> Any:
+    """False for this process. A cluster that has to be started lasts as long as `stack`."""
+    if isinstance(chosen, _Shared):
+        client = _client_for(job, device, chosen.chosen, chosen.stack)
+        chosen.chosen = client or chosen.chosen
+        return client
+    if chosen is not False and not chosen and _gains_from_a_cluster(job, device):
+        chosen = active_client() or os.environ.get(CLUSTER_VARIABLE)
+    if chosen and isinstance(chosen, str | os.PathLike):
+        chosen = ClusterRequest(os.fspath(chosen))
+    if not isinstance(chosen, ClusterRequest):
+        return chosen
+    name = chosen.name or _default_cluster(job, device, chosen.workers)
+    return stack.enter_context(_connect(name, chosen.workers)) if name else None
 
 
 @contextmanager

@@ -1,3 +1,4 @@
+import contextlib
 import dataclasses
 import subprocess
 import sys
@@ -12,8 +13,9 @@ from hypothesis import strategies as st
 from pairmill import InputError, RunError
 from pairmill.pipeline import run as engine
 from pairmill.pipeline.dataset import Dataset
-from pairmill.pipeline.execute import pace, remote, tasks
+from pairmill.pipeline.execute import executors, pace, remote, tasks
 from pairmill.pipeline.job import Job, Rates, Workspace
+from pairmill.pipeline.options import for_step
 from pairmill.pipeline.planning import grid, split_count
 from pairmill.pipeline.run import concatenate, run
 from tests.cluster.system import until
@@ -37,6 +39,25 @@ def test_any_tiling_gives_the_oracles_answer(rows, columns, shape, with_finish):
 def test_a_cluster_gives_the_same_answer(client, shape, with_finish):
     job = nearest(shape=shape, with_finish=with_finish)
     assert answer(job, client=client) == expected(job)
+
+
+def test_jobs_in_a_row_share_one_cluster_and_have_a_folder_each(client, monkeypatch, tmp_path):
+    events = []
+
+    @contextlib.contextmanager
+    def connect(name, workers):
+        events.append(f"start {name}")
+        yield client
+        events.append("stop")
+
+    monkeypatch.setattr(executors, "_connect", connect)
+    with engine.one_cluster({"client": "local-cpu", "run_dir": tmp_path}) as options:
+        for seed in range(2):
+            job = nearest(seed=seed)
+            assert answer(job, **for_step(options, f"step-{seed}")) == expected(job)
+        assert events == ["start local-cpu"]
+    assert events == ["start local-cpu", "stop"]
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["step-0", "step-1"]
 
 
 def test_a_scheduler_may_be_given_by_its_address(client):
