@@ -86,9 +86,3 @@ def test_the_example(example):
 def test_a_json_file_holds_json(command, files, tmp_path):
     command("wer", *files(REFERENCE, HYPOTHESIS), "-o", tmp_path / "wer.json")
     assert json.loads((tmp_path / "wer.json").read_text())["errors"] == 4
-
-
-def test_a_second_value_is_not_dropped(command, files):
-    reference, hypothesis = files(REFERENCE, HYPOTHESIS)
-    twice = ["--compare", reference, "--compare", hypothesis]
-    assert "only once" in command("wer", reference, hypothesis, *twice, status=2).stderr

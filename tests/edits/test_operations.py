@@ -205,6 +205,21 @@ def test_padding_far_past_the_longest_row(xp):
     assert found.tolist() == [[1, 1, 0, 40], [3, 0, 0, 0]]
 
 
+@pytest.mark.parametrize("options", [{}, {"blank": 0, "separator": 1}])
+def test_ragged_rows_count_as_padded_ones(xp, options):
+    rng = np.random.default_rng(0)
+    first, second = ([rng.integers(4, size=n).tolist() for n in rng.permutation(9)] for _ in "rh")
+    (left, left_lengths), (right, right_lengths) = padded(first, "i8"), padded(second, "i8")
+    wanted = edits.operations(left, right, left_lengths, right_lengths, **options).tolist()
+    for sides in [
+        (first, second),
+        ([xp.asarray(row, "i4") for row in first], np.array(second, object)),
+        (first, xp.asarray(right), None, xp.asarray(right_lengths)),
+        ([[*row, 3] for row in first], second, left_lengths),
+    ]:
+        assert edits.operations(*sides, **options).tolist() == wanted
+
+
 def test_other_bad_input(xp, monkeypatch):
     good = xp.zeros((2, 3), np.int32)
     for arguments, options, message in [
@@ -214,7 +229,10 @@ def test_other_bad_input(xp, monkeypatch):
         ((good[0], good[0]), {}, r"shape \(rows, width\)"),
         ((good, good, [1]), {}, r"reference_lengths must have the shape \(2,\)"),
         ((good, good, [1.0, 2.0]), {}, "must hold integers"),
-        ((good, [[1], [1, 2]]), {}, "pad them"),
+        ((good, [[1], [1, 2.5]]), {}, r"hypothesis\[1\] must hold integers"),
+        ((good, [[1], [[1], [2]]]), {}, r"hypothesis\[1\] must be one row"),
+        ((good, [[1], [1, 2], []]), {}, "2 rows, but hypothesis 3"),
+        ((good, [[1], [1, 2]], None, [2, 2]), {}, r"hypothesis_lengths\[0\] is 2, .* width of 1"),
         ((good, good), {"blank": "-"}, "blank must hold integers"),
         ((good, good), {"costs": "nist"}, "unknown costs"),
     ]:

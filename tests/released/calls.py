@@ -53,6 +53,10 @@ OBJECTS = {
         lambda: protein.Database(QUERIES[:2], profiles=PROFILES),
         lambda it, **o: protein.search(it, TARGETS, columns="qseqid sseqid score qseq", **o),
     ),
+    "error_rate": (
+        lambda: edits.wer({"u": "the cat sat", "v": "a b"}, {"u": "the cap", "v": "a b c"}),
+        lambda it, **_: (it + edits.wer({"w": "a cat"}, {"w": "cat"})).alignments(),
+    ),
     "problem": (
         lambda: trips.Problem(STOPS, depot=(48, 2), capacity=300),
         lambda it, **o: it.score(TOURS, **o),

@@ -47,20 +47,26 @@ class Steps:
         order = [("count", "descending"), *((key, "ascending") for key in keys)]
         return counted.take(pc.sort_indices(counted, order))
 
+    def pairs(self, utterance: int) -> list[list[str | None]]:
+        """Each step's reference and hypothesis, with None for a gap."""
+        steps = slice(*self.operations.offsets[utterance : utterance + 2])
+        sides = zip(self.reference[steps].tolist(), self.hypothesis[steps].tolist(), strict=True)
+        return [[None if unit == GAP else self.vocabulary[unit] for unit in it] for it in sides]
+
     def layout(self, utterance: int) -> Iterator[str]:
         """Lines that set the reference above the hypothesis, and mark each error below them."""
-        steps = slice(*self.operations.offsets[utterance : utterance + 2])
-        sides = (self.operations.values, self.reference, self.hypothesis)
         columns: list[list[str]] = []
         used = len(_ROW_LABELS[0])
-        for operation, *units in zip(*(side[steps].tolist() for side in sides), strict=True):
-            shown = [None if unit == GAP else _visible(self.vocabulary[unit]) for unit in units]
-            width = max(1, *(_width(text) for text in shown if text))
+        for operation, units in zip(
+            self.operations[utterance].tolist(), self.pairs(utterance), strict=True
+        ):
+            shown = [unit and _shown(unit) for unit in units]
+            width = max(1, *(display_width(text) for text in shown if text))
             if columns and used + width > LINE_WIDTH:
                 yield from _rows(columns)
                 columns, used = [], len(_ROW_LABELS[0])
             cells = [*(text or "*" * width for text in shown), _MARKS[operation]]
-            columns.append([cell + " " * (width - _width(cell)) for cell in cells])
+            columns.append([cell + " " * (width - display_width(cell)) for cell in cells])
             used += width + 1
         yield from _rows(columns)
 
@@ -83,14 +89,16 @@ def _rows(columns: Sequence[Sequence[str]]) -> Iterator[str]:
         yield (label + " ".join(column[row] for column in columns)).rstrip()
 
 
-def _visible(unit: str) -> str:
-    """A space gets a sign, and a control character cannot act on the reader's terminal."""
-    if unit.isspace():
-        return "␣"
-    return "".join(ascii(c)[1:-1] if unicodedata.category(c) == "Cc" else c for c in unit)
+def _shown(unit: str) -> str:
+    return "␣" if unit.isspace() else visible(unit)
 
 
-def _width(text: str) -> int:
+def visible(text: str) -> str:
+    """Text whose control characters cannot act on the reader's terminal."""
+    return "".join(ascii(c)[1:-1] if unicodedata.category(c) == "Cc" else c for c in text)
+
+
+def display_width(text: str) -> int:
     """In a terminal's columns."""
     if text.isascii():
         return len(text)

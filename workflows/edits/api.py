@@ -20,7 +20,8 @@ from pairmill.workflows.edits.nbest import (
 from pairmill.workflows.edits.pairing import pair
 from pairmill.workflows.edits.read.transcripts import Transcripts
 from pairmill.workflows.edits.scoring import ErrorRate, id_array, totals
-from pairmill.workflows.edits.settings import CostsName, Format, Missing, Settings, Unit
+from pairmill.workflows.edits.settings import CostsName, Format, Missing, Normalizer, Settings, Unit
+from pairmill.workflows.edits.speakers import Speakers, with_speakers
 from pairmill.workflows.files.tables import Output, check_output, to_output
 
 
@@ -32,11 +33,13 @@ def wer(
     costs: CostsName = "kaldi",
     lowercase: bool = False,
     remove_punctuation: bool = False,
+    normalizer: Normalizer | None = None,
     missing: Missing = "error",
     format: Format = "auto",
     id_column: str | None = None,
     reference_column: str | None = None,
     hypothesis_column: str | None = None,
+    speakers: Speakers = None,
     output: Output = "pandas",
     **options: Unpack[RunOptions],
 ) -> ErrorRate:
@@ -46,10 +49,15 @@ def wer(
     with `text` and perhaps `id`, or a `pathlib.Path`. One table or manifest can stand for both.
     The `*_column` arguments choose among a table's columns, or a manifest's keys.
     With `missing="empty"`, an id that has no hypothesis counts as all deletions.
+
+    `normalizer` is a function from text to text, or Whisper's "basic" or "english". `speakers` is a
+    column's name, a pattern on the id, a mapping, a sequence, or the `pathlib.Path` of utt2spk.
     """
-    settings = Settings("word", costs, lowercase, remove_punctuation, missing, format, id_column)
+    settings = Settings(
+        "word", costs, lowercase, remove_punctuation, missing, format, id_column, normalizer
+    )
     columns = reference_column, hypothesis_column
-    return _error_rate(reference, hypothesis, columns, settings, output, options)
+    return _error_rate(reference, hypothesis, columns, speakers, settings, output, options)
 
 
 @takes_dask()
@@ -60,34 +68,47 @@ def cer(
     costs: CostsName = "kaldi",
     lowercase: bool = False,
     remove_punctuation: bool = False,
+    normalizer: Normalizer | None = None,
+    ignore_spaces: bool = False,
     missing: Missing = "error",
     format: Format = "auto",
     id_column: str | None = None,
     reference_column: str | None = None,
     hypothesis_column: str | None = None,
+    speakers: Speakers = None,
     output: Output = "pandas",
     **options: Unpack[RunOptions],
 ) -> ErrorRate:
-    """As `wer`, over code points. White space counts, except at an utterance's two ends."""
+    """As `wer`, over code points. White space within an utterance counts, unless it is ignored."""
     settings = Settings(
-        "character", costs, lowercase, remove_punctuation, missing, format, id_column
+        "character",
+        costs,
+        lowercase,
+        remove_punctuation,
+        missing,
+        format,
+        id_column,
+        normalizer,
+        ignore_spaces,
     )
     columns = reference_column, hypothesis_column
-    return _error_rate(reference, hypothesis, columns, settings, output, options)
+    return _error_rate(reference, hypothesis, columns, speakers, settings, output, options)
 
 
 def _error_rate(
     reference: Texts,
     hypothesis: Texts,
     columns: tuple[str | None, str | None],
+    speakers: Speakers,
     settings: Settings,
     output: Output,
     options: RunOptions,
 ) -> ErrorRate:
     check_output(output)
     chosen = [] if columns[1] is None else [columns[1]]
-    first, second = gather(reference, [hypothesis], settings, columns[0], chosen)
-    return totals(score(pair(first, second, settings), settings, options), output)
+    sides = gather(reference, [hypothesis], settings, columns[0], chosen)
+    paired = with_speakers(pair(sides[0], sides[1], settings), speakers, sides, settings)
+    return totals(score(paired, settings, options), output)
 
 
 @takes_dask()
@@ -99,7 +120,10 @@ def oracle(
     costs: CostsName = "kaldi",
     lowercase: bool = False,
     remove_punctuation: bool = False,
+    normalizer: Normalizer | None = None,
+    ignore_spaces: bool = False,
     missing: Missing = "error",
+    speakers: Speakers = None,
     output: Output = "pandas",
     **options: Unpack[RunOptions],
 ) -> ErrorRate:
@@ -108,11 +132,20 @@ def oracle(
     `nbest` is a sequence or mapping of lists of strings, or the `pathlib.Path` of a file whose ids
     end in a rank (utt-1, utt-2). The result's table has each list's `choice`, counted from 0.
     """
-    settings = Settings(unit, costs, lowercase, remove_punctuation, missing)
+    settings = Settings(
+        unit,
+        costs,
+        lowercase,
+        remove_punctuation,
+        missing,
+        normalizer=normalizer,
+        ignore_spaces=ignore_spaces,
+    )
     check_output(output)
     first, second = gather(reference, [nbest], settings)
     lists = group_by_utterance(second) if second.format else as_lists(replace(second, name="nbest"))
-    return totals(score_oracle(pair(first, lists, settings, [""]), settings, options), output)
+    paired = with_speakers(pair(first, lists, settings, [""]), speakers, [first], settings)
+    return totals(score_oracle(paired, settings, options), output)
 
 
 @takes_dask()
@@ -124,6 +157,8 @@ def mbr(
     unit: Unit = "word",
     lowercase: bool = False,
     remove_punctuation: bool = False,
+    normalizer: Normalizer | None = None,
+    ignore_spaces: bool = False,
     output: Output = "pandas",
     **options: Unpack[RunOptions],
 ) -> Any:
@@ -133,7 +168,13 @@ def mbr(
     list, hypotheses weigh softmax(scale · score), or the same without scores. The table has `id`,
     `choice` (counted from 0; the first of equals), `text` and `risk`.
     """
-    settings = Settings(unit, lowercase=lowercase, remove_punctuation=remove_punctuation)
+    settings = Settings(
+        unit,
+        lowercase=lowercase,
+        remove_punctuation=remove_punctuation,
+        normalizer=normalizer,
+        ignore_spaces=ignore_spaces,
+    )
     check_output(output)
     lists = _lists("nbest", nbest)
     weighed = None if scores is None else _lists("scores", scores)

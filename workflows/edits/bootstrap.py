@@ -11,17 +11,18 @@ DRAWS_AT_ONCE = 2**20
 
 
 def resampled_rates(errors: np.ndarray, lengths: np.ndarray, samples: int, seed: int) -> np.ndarray:
-    """Summed errors over summed lengths, for each resample of the utterances that has a length.
+    """Summed errors over summed lengths, for each resample that has a length.
 
-    Utterances with the same two numbers are interchangeable, so a resample only draws how many of
-    each kind it holds. That makes it quick for any corpus, and independent of the corpus's order.
+    The entries are utterances, or whole speakers. Those with the same two numbers are
+    interchangeable, so a resample only draws how many of each kind it holds. That makes it quick
+    for any corpus, and independent of the corpus's order.
     """
     check_number("samples", samples, 2, MAX_SAMPLES)
     check_number("seed", seed, 0)
     if not lengths.any():
         raise InputError("every reference is empty, so there is no error rate to resample")
     if len(errors) == 1:
-        warn("a bootstrap over one utterance draws it every time, so its interval has no width")
+        warn("a bootstrap over one utterance or speaker always draws it: the interval has no width")
     kinds, frequencies = np.unique(np.column_stack([errors, lengths]), axis=0, return_counts=True)
     generator, shares = np.random.default_rng(seed), frequencies / len(errors)
     step, rates, drawn = max(1, DRAWS_AT_ONCE // len(kinds)), [], 0

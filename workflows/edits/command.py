@@ -1,6 +1,6 @@
 """`pairmill wer`."""
 
-from dataclasses import replace
+import os
 from pathlib import Path
 from typing import Any, get_args
 
@@ -8,8 +8,15 @@ import click
 
 from pairmill.pipeline.options import RunOptions
 from pairmill.workflows.cli.options import job_options
-from pairmill.workflows.edits.settings import MAX_SAMPLES, CostsName, Format, Missing, Settings
-from pairmill.workflows.files.names import suffix_of
+from pairmill.workflows.edits.settings import (
+    MAX_SAMPLES,
+    CostsName,
+    Format,
+    Missing,
+    NormalizerName,
+    Settings,
+)
+from pairmill.workflows.files.names import STDIN, suffix_of
 from pairmill.workflows.files.output import (
     check_outputs,
     check_table_name,
@@ -34,28 +41,62 @@ def _once(context: click.Context, option: click.Parameter, values: tuple[Any, ..
     return values[0] if values else None
 
 
-def _single(name: str, **details: Any) -> Any:
-    return click.option(name, multiple=True, callback=_once, **details)
+def _single(*names: str, **details: Any) -> Any:
+    return click.option(*names, multiple=True, callback=_once, **details)
+
+
+def _names_a_file(word: str) -> bool:
+    """A pipe is one too. `Path` would raise for a long pattern."""
+    return word == STDIN or (os.path.exists(word) and not os.path.isdir(word))  # noqa: PTH110, PTH112
 
 
 @click.command()
 @click.argument("reference", metavar="REF", type=_FILE)
-@click.argument("hypothesis", metavar="[HYP]", type=_FILE, required=False)
+@click.argument("hypotheses", metavar="[HYP]...", type=_FILE, nargs=-1)
 @click.option("--cer", is_flag=True, help="Score characters instead of words.")
 @_choice("--costs", CostsName, "sclite charges 4 for a substitution and 3 for a gap.")
 @_choice("--format", Format, "kaldi is `id text`, and covers TSV and CSV too.")
 @_single("--id-column", metavar="NAME", help="The column, or JSON key, that holds the ids.")
 @_single("--reference-column", metavar="NAME", help="That of the references; a number will do.")
-@_single("--hypothesis-column", metavar="NAME", help="That of the hypotheses.")
+@click.option(
+    "--hypothesis-column",
+    "hypothesis_columns",
+    metavar="NAME",
+    multiple=True,
+    help="That of the hypotheses. Repeat it for several systems.",
+)
 @click.option("--lowercase", is_flag=True, help="Lower-case both sides first.")
 @click.option("--remove-punctuation", is_flag=True, help="Delete Unicode punctuation first.")
+@_single(
+    "--normalize",
+    "normalizer",
+    type=click.Choice(get_args(NormalizerName), case_sensitive=False),
+    help="Apply one of Whisper's normalizers first; needs pairmill[whisper].",
+)
+@click.option("--ignore-spaces", is_flag=True, help="With --cer, delete all white space first.")
 @_choice("--missing", Missing, "empty scores a missing hypothesis as all deletions.")
-@click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
+@click.option(
+    "--json", "as_json", is_flag=True, help="Print JSON: an object, or a list of systems."
+)
 @click.option("--per-utterance", metavar="FILE", help="Write a table: .tsv, .csv or .parquet.")
 @click.option("--alignments", metavar="FILE", help="Write aligned transcripts, for reading.")
 @click.option("--confusions", metavar="FILE", help="Write a table of errors, commonest first.")
+@click.option(
+    "--worst",
+    metavar="N",
+    type=click.IntRange(0),
+    default=0,
+    help="Show the N utterances with the most errors, aligned.",
+)
+@_single(
+    "--speakers",
+    metavar="FILE|COLUMN|PATTERN",
+    help="utt2spk, a column, or a pattern on the id. Adds a table; intervals resample speakers.",
+)
 @click.option("--bootstrap", is_flag=True, help="Add an interval for the error rate.")
-@_single("--compare", metavar="HYP2", type=_FILE, help="Test a second system against HYP.")
+@click.option(
+    "--compare", metavar="HYP2", type=_FILE, multiple=True, help="Test a second system against HYP."
+)
 @click.option(
     "--confidence",
     type=click.FloatRange(0, 1, min_open=True, max_open=True),
@@ -83,16 +124,18 @@ def _single(name: str, **details: Any) -> Any:
 @job_options
 def wer(
     reference: Path,
-    hypothesis: Path | None,
+    hypotheses: tuple[Path, ...],
     cer: bool,
     reference_column: str | None,
-    hypothesis_column: str | None,
+    hypothesis_columns: tuple[str, ...],
     as_json: bool,
     per_utterance: str | None,
     alignments: str | None,
     confusions: str | None,
     bootstrap: bool,
-    compare: Path | None,
+    worst: int,
+    speakers: str | None,
+    compare: tuple[Path, ...],
     confidence: float,
     samples: int,
     seed: int,
@@ -107,68 +150,50 @@ def wer(
 
     REF and HYP are Kaldi `id text` files, tables, NeMo manifests, sclite's trn, STM or CTM, or
     plain parallel lines. One table or manifest with both sides stands for both files.
+    Several HYP give a table of systems, each tested against the first.
     """
     if scores and nbest != "mbr":
         raise click.UsageError("--scores needs --nbest mbr")
-    check_outputs(
-        [per_utterance, alignments, confusions, output], [reference, hypothesis, compare, scores]
-    )
+    if scores and len(hypotheses) > 1:
+        raise click.UsageError("--scores serves one HYP")
+    utt2spk = Path(speakers) if speakers and _names_a_file(speakers) else None
+    inputs = [reference, *hypotheses, *compare, scores, utt2spk]
+    if inputs.count(Path(STDIN)) > 1:
+        raise click.UsageError("only one file can come from standard input")
+    check_outputs([per_utterance, alignments, confusions, output], inputs)
     check_table_name(per_utterance)
     check_table_name(confusions)
     tables = "--per-utterance and --confusions write tables"
     check_text_name(alignments, tables)
     check_text_name(output, tables, also=(".json",))
 
-    from pairmill.workflows.edits import counting, gathering, pairing, scoring, write
-    from pairmill.workflows.edits import nbest as lists
+    from pairmill.workflows.edits import systems, write
+    from pairmill.workflows.edits.gathering import gather
+    from pairmill.workflows.edits.nbest import read_lists
     from pairmill.workflows.files.table_output import write_table
 
     settings = Settings("character" if cer else "word", **choices)
-    hypotheses = [hypothesis, *filter(None, [compare])]
-    columns = [hypothesis_column] if hypothesis_column else []
-    sides = gathering.gather(reference, hypotheses, settings, reference_column, columns)
-    if nbest:
-        grouped = lists.group_by_utterance(sides[1])
-        paired = pairing.pair(sides[0], grouped, settings, empty=[""])
-    else:
-        paired = pairing.pair(sides[0], sides[1], settings)
-    rival = pairing.pair(sides[0], sides[2], settings) if compare else None
+    files = [*(hypotheses or [None]), *compare]
+    sides = gather(reference, files, settings, reference_column, hypothesis_columns)
+    choice = systems.Choice(nbest, read_lists(scores) if scores else None, scale) if nbest else None
+    compared = len(compare) * (len(hypothesis_columns) or 1)
+    named = len(sides) - 1 - compared
+    entries = systems.enter(
+        sides, [choice] * named + [None] * compared, utt2spk or speakers, settings
+    )
+    resampling = {"confidence": confidence, "samples": samples, "seed": seed}
+    tested = systems.score_all(entries, settings, options, bootstrap, resampling)
+    report = write.Report(tested, named > 1 or compared > 1, confidence, worst)
 
-    if nbest == "mbr":
-        weighed = lists.read_lists(scores) if scores else None
-        choosing = _beside(options, "choice")
-        chosen, _ = lists.choose_by_risk(grouped, weighed, scale, settings, choosing)
-        scored = lists.score_choices(paired, grouped, chosen, settings, _beside(options, "first"))
-    else:
-        score = lists.score_oracle if nbest else counting.score
-        scored = score(paired, settings, _beside(options, "first") if rival else options)
-    result = scoring.totals(scored, "arrow")
-    summary = write.Summary(result, settings, paired.format, confidence)
-    resampling: dict[str, Any] = {"confidence": confidence, "samples": samples, "seed": seed}
-    if bootstrap:
-        summary = replace(summary, interval=result.interval(**resampling))
-    if rival:
-        second = scoring.totals(
-            counting.score(rival, settings, _beside(options, "second")), "arrow"
-        )
-        comparison = scoring.compare(result, second, **resampling)
-        summary = replace(summary, second=second, comparison=comparison)
-
-    for path, build in ((per_utterance, scored.table), (confusions, result.confusions)):
+    for path, build in ((per_utterance, report.utterances), (confusions, report.confusions)):
         if path:
             table = build()
             write_table([table], table.schema, path, header=True)
     if alignments:
-        write.write_alignments(scored, scored.steps, alignments)
+        report.write_alignments(alignments)
     as_json = as_json or suffix_of(output) == ".json"
     with open_compressing(output) as file:
-        file.write((summary.as_json() if as_json else summary.as_text()).encode())
-
-
-def _beside(options: RunOptions, name: str) -> RunOptions:
-    """Options for one of several jobs, since a run directory holds only one."""
-    folder = options.get("run_dir")
-    return options | {"run_dir": Path(folder, name)} if folder else options
+        file.write((report.as_json() if as_json else report.as_text()).encode())
 
 
 COMMANDS = [wer]

@@ -34,6 +34,15 @@ def score(paired: Paired, settings: Settings, options: RunOptions) -> Scored:
     check_size("reference", first, paired.ids, settings.unit)
     check_size("hypothesis", second, paired.ids, settings.unit)
     counts = count(as_sequences(first), as_sequences(second), settings.costs, Markers(), options)
-    scored = Scored(paired.ids, first, second, encoded.vocabulary, counts, settings, paired.missing)
+    scored = Scored(
+        paired.ids,
+        first,
+        second,
+        encoded.vocabulary,
+        counts,
+        settings,
+        paired.missing,
+        speakers=paired.speakers,
+    )
     doubt(scored, paired.references, paired.hypotheses)
     return scored

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -19,13 +20,18 @@ _MARKUP = {
 
 def doubt(scored: Scored, references: Sequence[str], hypotheses: Sequence[str]) -> None:
     """The texts are those that were scored, before they were normalised."""
-    _doubt_texts("reference", references, hypotheses, scored.ids)
-    _doubt_texts("hypothesis", hypotheses, references, scored.ids)
+    for role, texts, others in [
+        ("reference", references, hypotheses),
+        ("hypothesis", hypotheses, references),
+    ]:
+        _doubt_placeholders(role, texts, others, scored.ids)
+        if scored.settings.normalizer is None:
+            _doubt_markup(role, texts, scored.ids)
     if 2 * scored.errors.sum() >= scored.lengths.sum() > 0 and _case_explains(scored):
         warn("most errors differ only in letter case; --lowercase ignores that")
 
 
-def _doubt_texts(
+def _doubt_placeholders(
     role: str, texts: Sequence[str], others: Sequence[str], ids: Sequence[Any]
 ) -> None:
     unfilled = [
@@ -35,10 +41,11 @@ def _doubt_texts(
     ]
     if unfilled:
         warn(f"a mark for a missing {role} is scored as a word in {first_few(unfilled)}")
+
+
+def _doubt_markup(role: str, texts: Sequence[str], ids: Sequence[Any]) -> None:
     for markup, pattern in _MARKUP.items():
-        if marked := [
-            id for id, text in zip(ids[:SAMPLE_TEXTS], texts, strict=False) if pattern.search(text)
-        ]:
+        if marked := list(compress(ids, map(pattern.search, texts[:SAMPLE_TEXTS]))):
             warn(f"{role} {marked[0]} has {markup}, which are not speech")
 
 

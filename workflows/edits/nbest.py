@@ -17,6 +17,7 @@ from pairmill.pipeline.options import RunOptions
 from pairmill.pipeline.run import concatenate, run
 from pairmill.workflows.edits.counting import as_sequences, count, score
 from pairmill.workflows.edits.gathering import from_object
+from pairmill.workflows.edits.ids import respelled
 from pairmill.workflows.edits.job import WeighRisks, sequences
 from pairmill.workflows.edits.pairing import Paired, check_strings
 from pairmill.workflows.edits.read import read_transcripts
@@ -38,7 +39,7 @@ def group_by_utterance(entries: Transcripts) -> Transcripts:
             raise InputError(f"{entries.name}: the id {id} does not end in a rank, as utt-1 does")
         lists[utterance].append((int(rank), id, text))
     texts = [[text for *_, text in sorted(ranked)] for ranked in lists.values()]
-    return replace(entries, texts=texts, ids=list(lists), advice="", rivals=())
+    return replace(entries, texts=texts, ids=list(lists), advice="", others={}, rivals=())
 
 
 def read_lists(path: PathLike) -> Transcripts:
@@ -101,6 +102,7 @@ def score_oracle(paired: Paired, settings: Settings, options: RunOptions) -> Sco
         settings,
         paired.missing,
         choices=best - offsets[:-1],
+        speakers=paired.speakers,
     )
 
 
@@ -129,7 +131,8 @@ def score_choices(
     paired: Paired, nbest: Transcripts, choices: np.ndarray, settings: Settings, options: RunOptions
 ) -> Scored:
     """Scores one hypothesis from each of `paired`'s lists. `choices` follow `nbest`'s order."""
-    by_id = dict(zip(nbest.labels, choices.tolist(), strict=True))
+    spelled = respelled(nbest.labels, paired.ids, settings.lowercase)
+    by_id = dict(zip(spelled, choices.tolist(), strict=True))
     places = [by_id.get(id, 0) for id in paired.ids]
     texts = [entries[place] for entries, place in zip(paired.hypotheses, places, strict=True)]
     scored = score(replace(paired, hypotheses=texts), settings, options)

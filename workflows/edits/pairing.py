@@ -24,6 +24,7 @@ class Paired:
     hypotheses: Sequence[Any]
     missing: int
     format: str | None
+    speakers: Sequence[str] | None = None
 
 
 def check_strings(name: str, texts: Sequence[Any], ids: Sequence[Any]) -> None:

@@ -1,13 +1,16 @@
 """The choices and limits of the domain. The command imports this, so it stays light."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Literal, get_args
+from typing import Any, Literal, get_args
 
-from pairmill.pipeline.errors import check_choice
+from pairmill.pipeline.errors import InputError, check_choice
 
 CostsName = Literal["kaldi", "sclite"]
 Format = Literal["auto", "kaldi", "trn", "lines", "nemo", "stm", "ctm"]
 Missing = Literal["error", "empty"]
+NormalizerName = Literal["basic", "english"]
+Normalizer = NormalizerName | Callable[[str], str]
 Unit = Literal["word", "character"]
 
 MAX_LENGTH = 2_000_000  # tokens, words or characters in one sequence: a day and a half of speech
@@ -29,9 +32,19 @@ class Settings:
     missing: Missing = "error"
     format: Format = "auto"
     id_column: str | None = None
+    normalizer: Normalizer | None = None
+    ignore_spaces: bool = False
 
     def __post_init__(self) -> None:
         check_choice("unit", self.unit, get_args(Unit))
         check_choice("costs", self.costs, get_args(CostsName))
         check_choice("missing", self.missing, get_args(Missing))
         check_choice("format", self.format, get_args(Format))
+        if not (self.normalizer is None or callable(self.normalizer)):
+            check_choice("normalizer", self.normalizer, get_args(NormalizerName))
+        if self.ignore_spaces and self.unit == "word":
+            raise InputError("--ignore-spaces is for characters, as with --cer")
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A result holds its settings, and must pickle even if a lambda normalised its text."""
+        return vars(self) | {"normalizer": None}

@@ -3,8 +3,9 @@
 import unicodedata
 from array import array
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import cache
 from itertools import count, pairwise
 
 import numpy as np
@@ -33,11 +34,28 @@ class _WithoutPunctuation(dict[int, int | None]):
 _WITHOUT_PUNCTUATION = _WithoutPunctuation()
 
 
+@cache
+def _whispers(name: str) -> Callable[[str], str]:
+    try:
+        from whisper_normalizer.basic import BasicTextNormalizer
+        from whisper_normalizer.english import EnglishTextNormalizer
+    except ImportError as error:
+        raise InputError(f"the normalizer {name!r} needs pairmill[whisper]") from error
+    return {"basic": BasicTextNormalizer, "english": EnglishTextNormalizer}[name]()
+
+
 def normalised(text: str, settings: Settings) -> str:
+    if (chosen := settings.normalizer) is not None:
+        given = unicodedata.normalize("NFC", text)
+        text = (chosen if callable(chosen) else _whispers(chosen))(given)
+        if not isinstance(text, str):
+            raise InputError(f"normalizer made {text!r:.40} of {given!r:.40}, and not a string")
     if settings.lowercase:
         text = text.lower()
     if settings.remove_punctuation:
         text = " ".join(text.translate(_WITHOUT_PUNCTUATION).split())
+    if settings.ignore_spaces:
+        text = "".join(text.split())
     return unicodedata.normalize("NFC", text).strip()
 
 

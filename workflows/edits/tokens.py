@@ -7,6 +7,7 @@ import numpy as np
 
 from pairmill.kernels.edits.sequences import COSTS, Markers, Rule, Spans, as_signed
 from pairmill.kernels.interop import as_cupy, is_on_card, is_tensor, like, to_host
+from pairmill.kernels.ragged import offsets_of
 from pairmill.pipeline.dataset import is_dask
 from pairmill.pipeline.errors import InputError, check_choice
 from pairmill.pipeline.options import DeviceChoice, RunOptions, check_options
@@ -38,6 +39,7 @@ def operations(
     """Insertions, deletions, substitutions and reference length of each pair, as (N, 4) int32.
 
     The tokens are padded (N, L) arrays of any integer type; lengths default to the whole row.
+    Lists of rows may be ragged instead, and are then brought to the host.
     `blank` tokens are ignored. With `separator` tokens, the units are the words between them.
     Arrays on a card stay there: the result is of the same kind, on the caller's current stream.
     """
@@ -46,12 +48,16 @@ def operations(
     if is_dask(reference) or is_dask(hypothesis):
         reference, hypothesis = _staged({"reference": reference, "hypothesis": hypothesis}, options)
     example = hypothesis if is_on_card(hypothesis) and not is_on_card(reference) else reference
-    direct = is_on_card(example) and options.get("device") != "cpu"
+    reference, first_widths = _flattened("reference", reference)
+    hypothesis, second_widths = _flattened("hypothesis", hypothesis)
+    padded = first_widths is None and second_widths is None
+    direct = padded and is_on_card(example) and options.get("device") != "cpu"
     with place_of(example, hypothesis, reference_lengths, hypothesis_lengths):
         first = _tokens("reference", reference, direct)
         second = _tokens("hypothesis", hypothesis, direct)
-        if len(first) != len(second):
-            raise InputError(f"reference has {len(first):,} rows, but hypothesis {len(second):,}")
+        rows = len(first if first_widths is None else first_widths)
+        if rows != (others := len(second if second_widths is None else second_widths)):
+            raise InputError(f"reference has {rows:,} rows, but hypothesis {others:,}")
         first, second = _of_one_type(first, second)
         separators = _token_list("separator", separator)
         markers = Markers(
@@ -60,8 +66,8 @@ def operations(
             by_words=bool(separators),
         )
         batches = (
-            _batch("reference_lengths", first, reference_lengths),
-            _batch("hypothesis_lengths", second, hypothesis_lengths),
+            _batch("reference_lengths", first, reference_lengths, first_widths),
+            _batch("hypothesis_lengths", second, hypothesis_lengths, second_widths),
         )
         if not direct:
             left, right = (sequences(*batch.spans[:3]) for batch in batches)
@@ -150,6 +156,24 @@ def _staged(sides: dict[str, Array], options: RunOptions) -> list[Array]:
     return [mapped(it, name, options) if is_dask(it) else it for name, it in sides.items()]
 
 
+def _flattened(name: str, given: Array) -> tuple[Array, np.ndarray | None]:
+    """Rows that make no array as one long row, with each one's width. Others stay as they are."""
+    listed = isinstance(given, list | tuple)
+    if not listed and getattr(getattr(given, "dtype", None), "kind", None) != "O":
+        return given, None
+    try:
+        widths = np.fromiter(map(len, given), np.int64)
+    except TypeError:
+        return given, None  # not rows, as `_tokens` will say
+    if listed and len(set(widths)) < 2 and not any(map(is_on_card, given)):
+        return given, None
+    rows = [_integers(f"{name}[{at}]", row, card=False) for at, row in enumerate(given)]
+    if nested := [at for at, row in enumerate(rows) if row.ndim != 1]:
+        raise InputError(f"{name}[{nested[0]}] must be one row of tokens")
+    filled = [row for row in rows if row.size] or [np.empty(0, np.int64)]
+    return np.concatenate(filled)[None], widths
+
+
 def _integers(name: str, given: Array, card: bool) -> Array:
     """`given` as a CuPy array if `card`, otherwise as a NumPy array."""
     if is_tensor(given) and given.is_floating_point():  # NumPy has no bfloat16
@@ -219,7 +243,20 @@ class _Batch(NamedTuple):
     unchecked: Array = None
 
 
-def _batch(name: str, tokens: Array, given: Array | None) -> _Batch:
+def _ragged_batch(name: str, values: np.ndarray, given: Array | None, widths: np.ndarray) -> _Batch:
+    lengths = widths if given is None else _integers(name, given, card=False)
+    if lengths.shape != widths.shape:
+        raise InputError(f"{name} must have the shape {widths.shape}, not {lengths.shape}")
+    _check_lengths(name, lengths, widths)
+    starts, longest = offsets_of(widths)[:-1], int(lengths.max(initial=0))
+    return _Batch(name, Spans(as_signed(values), starts, lengths.astype(np.int32), longest))
+
+
+def _batch(
+    name: str, tokens: Array, given: Array | None, widths: np.ndarray | None = None
+) -> _Batch:
+    if widths is not None:
+        return _ragged_batch(name, tokens[0], given, widths)
     (rows, width), card = tokens.shape, not isinstance(tokens, np.ndarray)
     values = as_signed(tokens if tokens.flags.c_contiguous else tokens.copy(order="C"))
     if card and given is None and width <= MAX_LENGTH:
@@ -249,9 +286,9 @@ def _confirm(*batches: _Batch) -> None:
                 _check_lengths(name, lengths.get(), spans.values.shape[1])
 
 
-def _check_lengths(name: str, lengths: np.ndarray, width: int) -> None:
-    for row in np.flatnonzero((lengths < 0) | (lengths > min(width, MAX_LENGTH)))[:1]:
-        length = int(lengths[row])
+def _check_lengths(name: str, lengths: np.ndarray, widths: int | np.ndarray) -> None:
+    for row in np.flatnonzero((lengths < 0) | (lengths > np.minimum(widths, MAX_LENGTH)))[:1]:
+        length, width = int(lengths[row]), np.broadcast_to(widths, lengths.shape)[row]
         if 0 <= length <= width:
             raise InputError(f"row {row} has {length:,} tokens; the limit is {MAX_LENGTH:,}")
         raise InputError(f"{name}[{row}] is {length}, outside 0 to the array's width of {width}")

@@ -58,6 +58,15 @@ def read_transcripts(
     return read
 
 
+def read_speakers(path: PathLike) -> Transcripts:
+    """Kaldi's utt2spk, or a table with the speaker in its second column or in one so named."""
+    file = load(path, ["speaker"])
+    if not file.delimiter:
+        return lines.read_kaldi(file, "reference", file.tabbed, detected=False)
+    table = tables.from_delimited(file, file.delimiter)
+    return side_of(table, "reference", "2" if table.find("speaker") is None else "speaker", None)
+
+
 def load(path: PathLike, named: Sequence[str] = ()) -> TextFile:
     text = read_text(path, MAX_FILE_BYTES, letters_count=True)
     # `cat` leaves the byte order marks of the files that it joins.
