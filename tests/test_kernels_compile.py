@@ -10,6 +10,8 @@ from pairmill.kernels.cuda import KERNELS
 if find_spec("cupy_backends") is None:
     pytest.skip("needs pairmill[cuda12] or pairmill[cuda13]", allow_module_level=True)
 
+# What CuPy adds to every compilation. NVRTC 12 refuses some kernels without the last.
+OF_CUPY = ("-ftz=true", "--device-as-default-execution-space")
 CHECKS = [
     kernel
     for launcher in sorted(KERNELS.glob("*/gpu.py"))
@@ -24,7 +26,7 @@ def compile_with_nvrtc(kernel, architecture, output="getCUBIN"):
     try:
         nvrtc.addNameExpression(program, kernel.name)
         try:
-            nvrtc.compileProgram(program, [*kernel.options, f"-arch=sm_{architecture}"])
+            nvrtc.compileProgram(program, [*kernel.options, f"-arch=sm_{architecture}", *OF_CUPY])
         except nvrtc.NVRTCError:
             pytest.fail(nvrtc.getProgramLog(program))
         return getattr(nvrtc, output)(program)
