@@ -3,6 +3,7 @@
 import functools
 import re
 import struct
+import sys
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -108,6 +109,20 @@ def _constant(content: bytes, dtype: np.dtype, card: int) -> DeviceArray:
     copy = cupy.asarray(np.frombuffer(content, dtype))
     cupy.cuda.get_current_stream().synchronize()  # other streams will read it too
     return copy
+
+
+def import_cudf() -> Any:
+    """cuDF, whose import would leave CuPy with an allocator that has no pool."""
+    if "cudf" in sys.modules:
+        return sys.modules["cudf"]
+    import cupy
+
+    allocator = cupy.cuda.get_allocator()
+    try:
+        import cudf
+    finally:
+        cupy.cuda.set_allocator(allocator)
+    return cudf
 
 
 def current_card() -> int:

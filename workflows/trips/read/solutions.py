@@ -10,6 +10,7 @@ import narwhals as nw
 import numpy as np
 import pyarrow as pa
 
+from pairmill.kernels.cuda import import_cudf
 from pairmill.kernels.interop import to_host
 from pairmill.kernels.trips.layout import DEPOT
 from pairmill.pipeline.errors import InputError
@@ -70,8 +71,7 @@ def has_cudf() -> bool:
 
 def _read_with_cudf(path: str) -> Any:
     try:
-        import cudf
-
+        cudf = import_cudf()
         # Integers are inferred, not asked for: asked for, they would be made of any text at all.
         return cudf.read_parquet(path) if is_parquet(path) else cudf.read_csv(path)
     except Exception as error:  # libcudf's failures arrive as many kinds
