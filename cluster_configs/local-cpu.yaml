@@ -1,7 +1,8 @@
 # Worker processes that share this machine's cores: a Dask LocalCluster.
 #
-# To change a setting, write a file that has `extends: local-cpu` and the keys that differ, and
-# pass it as --cluster FILE.yaml.
+# To change a setting, copy this file, or only the next line and the keys that differ, and pass
+# it as --cluster FILE.yaml. What you leave out keeps the value that it has here.
+extends: local-cpu
 
 # How many processes to start. null: four, or one a core if that is fewer. --workers overrides it.
 workers: null

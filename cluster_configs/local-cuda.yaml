@@ -1,9 +1,11 @@
 # One worker process for each GPU of this machine: a dask-cuda LocalCUDACluster.
 #
-# To change a setting, write a file that has `extends: local-cuda` and the keys that differ, and
-# pass it as --cluster FILE.yaml.
+# To change a setting, copy this file, or only the next line and the keys that differ, and pass
+# it as --cluster FILE.yaml. What you leave out keeps the value that it has here.
+extends: local-cuda
 
 # The cards to use, by number or UUID, such as [0, 2]. null: all that are visible.
+# Numbers count the visible cards: under CUDA_VISIBLE_DEVICES=2,3, [0] is the machine's card 2.
 devices: null
 
 # How many of those cards get a worker. null: all. --workers overrides it.

@@ -3,11 +3,12 @@
 # `pairmill submit` runs scheduler, workers and job inside one batch job. `--cluster slurm` and
 # `pairmill.cluster("slurm")` keep the scheduler where you are, and queue one job for each node.
 #
-# To change a setting, write a file that has `extends: slurm` and the keys that differ, and pass
-# it as --cluster FILE.yaml.
+# To change a setting, copy this file, or only the next line and the keys that differ, and pass
+# it as --cluster FILE.yaml. What you leave out keeps the value that it has here.
+extends: slurm
 
 # Options of sbatch, by their long names. Yours are added to these: `true` gives a bare flag, and
-# `null` drops an option.
+# `null` drops an option. One such as gres or mem-per-cpu takes the place of its rival here.
 directives:
   job-name: pairmill
   nodes: 1
@@ -27,7 +28,7 @@ setup: []
 # How many times a job may requeue itself.
 requeues: 20
 
-# gpu, or cpu for one CPU worker on each node. With cpu, drop gpus-per-node too.
+# gpu, or cpu for one CPU worker on each node. With cpu, set gpus-per-node to null too.
 device: gpu
 
 # Each worker's budget on its device for scratch and cached inputs, such as 8GB.

@@ -7,12 +7,15 @@ and two processes that compile different signatures at once may take the same nu
 
 import functools
 import hashlib
+import logging
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from numba.core.caching import FunctionCache, IndexDataCacheFile
+
+log = logging.getLogger("pairmill")
 
 SHARED = Path(__file__).parent
 
@@ -25,6 +28,18 @@ class SourceCache(FunctionCache):
         sources = _digest_of_sources(Path(function.__code__.co_filename).parent)
         self._cache_file = _Files(self.cache_path, self._impl.filename_base, sources)
 
+    def save_overload(self, signature: Any, data: Any) -> None:
+        try:
+            super().save_overload(signature, data)
+        except OSError as error:  # a full disk or quota lets Numba make its empty test file
+            _warn_once(error.strerror)
+
+
+@functools.cache
+def _warn_once(cause: str | None) -> None:
+    message = "warning: compiled kernels cannot be kept (%s); set %s to a folder with room"
+    log.warning(message, cause, "NUMBA_CACHE_DIR")
+
 
 class _Files:
     """An index for each signature and processor, so that no two writers share one."""
@@ -33,10 +48,14 @@ class _Files:
         self._folder, self._function, self._sources = folder, function, sources
 
     def load(self, key: object) -> Any:
-        return self._index(key).load(key)
+        with suppress(Exception):  # another user's, or cut short: unpickling raises many kinds
+            return self._index(key).load(key)
+        return None
 
     def save(self, key: object, data: object) -> None:
-        self._index(key).save(key, data)
+        index = self._index(key)
+        index.flush()  # saving would first read one that is damaged
+        index.save(key, data)
         for path in Path(self._folder).glob("*.nb[ic]"):
             if self._sources not in path.name:
                 with suppress(OSError):  # another process was first, or it is another user's

@@ -1,4 +1,4 @@
-"""Numba's compiled kernels outlive the process, but not the sources that they came from."""
+"""Compiled kernels outlive the process, but not their sources. A cache that fails costs time."""
 
 import os
 import shutil
@@ -90,3 +90,63 @@ def test_an_upgrade_may_move_a_type(toy, call, before):
     (toy / "helper.py").rename(toy / "moved.py")
     (toy / "cpu.py").write_text(KERNEL.replace("helper", "moved"))
     assert call(3) == ["6 compiled"]
+
+
+def test_a_damaged_cache_is_written_anew(toy, call):
+    assert call(3) == ["6 compiled"]
+    for suffix, kept in (("nbi", 0), ("nbi", 40), ("nbc", 900)):
+        (file,) = toy.rglob(f"*.{suffix}")
+        os.truncate(file, kept)
+        assert call(3) == ["6 compiled"]
+    assert call(3) == ["6 loaded"]
+
+
+def test_a_kernel_runs_where_its_cache_has_no_room_or_no_folder(toy, call, tmp_path, capfd):
+    quota = "import resource; resource.setrlimit(resource.RLIMIT_FSIZE, (2000, 2000))"
+    (toy / "__init__.py").write_text(quota)
+    assert call(3) == ["6 compiled"]
+    assert "compiled kernels cannot be kept (File too large)" in capfd.readouterr().err
+    shutil.rmtree(toy / "__pycache__")
+    for folder in (toy / "__pycache__", tmp_path / "cache"):
+        folder.touch()
+    assert call(3) == ["6 compiled"]
+
+
+CUPY_SCRIPT = """
+import resource
+from pairmill.pipeline.execute.cupy_cache import import_cupy
+cache = import_cupy().cuda.compiler._kernel_cache_backend
+resource.setrlimit(resource.RLIMIT_FSIZE, (100, 100))
+for name, size in (("small", 1), ("large", 200), ("later", 1)):
+    cache.save(name, b"x" * size, "")
+print(*map(cache.load, ("small", "large", "later", "..")))
+"""
+
+
+def with_cupy(script, **variables):
+    pytest.importorskip("cupy")
+    environment = {name: value for name, value in os.environ.items() if name != "CUPY_CACHE_DIR"}
+    options = {"env": environment | variables, "capture_output": True, "text": True}
+    done = subprocess.run([sys.executable, "-c", script], **options)
+    assert done.stderr.count("compiled kernels cannot be kept") == 1, done.stderr
+    return done.stdout
+
+
+def test_cupys_cache_may_fill_up_or_be_unreadable(tmp_path):
+    assert with_cupy(CUPY_SCRIPT, HOME=tmp_path) == "b'x' None None None\n"
+
+
+def test_cupy_needs_no_home_here_or_in_a_worker(tmp_path):
+    (tmp_path / ".cupy").touch()
+    script = (
+        "from pairmill.pipeline.execute.cupy_cache import import_cupy; import_cupy();"
+        "import subprocess, sys; print(subprocess.call([sys.executable, '-c', 'import cupy']))"
+    )
+    assert with_cupy(script, HOME=tmp_path) == "0\n"
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("folder", [f"{os.devnull}/cannot-be-made", "/proc"])
+def test_a_card_works_without_a_cache(folder):
+    script = "from pairmill.pipeline.execute.devices import probe_card; print(probe_card().problem)"
+    assert with_cupy(script, CUPY_CACHE_DIR=folder) == "None\n"

@@ -21,6 +21,7 @@ from distributed import Client
 from distributed.utils import silence_logging_cmgr
 
 from pairmill.pipeline.cluster import tls
+from pairmill.pipeline.cluster.cards import WITHOUT_NVML, nvml_answers_here
 from pairmill.pipeline.cluster.jobqueue import check_can_queue, start_jobs
 from pairmill.pipeline.cluster.local import start_local
 from pairmill.pipeline.cluster.settings import (
@@ -39,6 +40,7 @@ from pairmill.pipeline.options import CLUSTER_VARIABLE
 log = logging.getLogger("pairmill")
 
 POLL_SECONDS = 0.1
+SETTLING_SECONDS = 5  # queued workers are taken to be all there once none has joined for so long
 
 _settings: weakref.WeakKeyDictionary[Any, Settings] = weakref.WeakKeyDictionary()
 
@@ -98,6 +100,15 @@ def wait_for_workers(client: Any) -> dict[str, int]:
     return threads
 
 
+def settled_workers(client: Any) -> dict[str, int]:
+    """As `wait_for_workers`, but gives Slurm's workers, which come one by one, time to join."""
+    seen = None
+    while (present := wait_for_workers(client)) != seen and settings_of(client).preset == "slurm":
+        seen = present
+        time.sleep(SETTLING_SECONDS)
+    return present
+
+
 def _find_or_start(
     name: str, workers: int | None, stack: ExitStack
 ) -> tuple[Settings, dict[str, Any]]:
@@ -113,6 +124,8 @@ def _find_or_start(
     folder = private_folder(settings.staging, "cluster")
     stack.callback(shutil.rmtree, folder, ignore_errors=True)
     stack.enter_context(dask.config.set(DASK_CONFIG))
+    if not nvml_answers_here():  # even a scheduler would ask
+        stack.enter_context(dask.config.set(WITHOUT_NVML))
     # On a thread, which Ctrl-C does not reach: a cluster that is half started cannot be closed.
     with ThreadPoolExecutor(1) as thread:
         starting = thread.submit(lambda: stack.enter_context(_start(settings, workers, folder)))

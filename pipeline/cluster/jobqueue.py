@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from pairmill.pipeline.cluster.settings import LOOPBACK, Settings
-from pairmill.pipeline.cluster.slurm import check_can_submit, node_script
+from pairmill.pipeline.cluster.slurm import check_can_submit, node_script, submitting_environment
 from pairmill.pipeline.errors import InputError
 
 
@@ -29,6 +29,9 @@ def start_jobs(settings: Settings, jobs: int | None, folder: Path, security: Any
     class NodeJob(SLURMJob):
         def job_script(self) -> str:  # dask-jobqueue's own would leave paths unquoted
             return node_script(settings, folder, self.scheduler, self.name)
+
+        async def _submit_job(self, script: str) -> str:
+            return await self._call(["sbatch", script], env=submitting_environment(settings))
 
     if jobs is None:
         nodes = str(settings.directives.get("nodes", "1"))

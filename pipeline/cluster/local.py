@@ -12,11 +12,12 @@ from multiprocessing import resource_tracker
 from pathlib import Path
 from typing import Any
 
-from distributed import LocalCluster, Nanny, Status
+from distributed import LocalCluster, Nanny, Status, Worker
 
+from pairmill.pipeline.cluster.cards import WITHOUT_NVML, chosen_cards, nvml_answers_for
 from pairmill.pipeline.cluster.settings import LOOPBACK, Settings
 from pairmill.pipeline.errors import InputError
-from pairmill.pipeline.execute.devices import count_cards
+from pairmill.pipeline.execute.devices import VISIBLE_VARIABLE, count_cards
 
 CPU_WORKERS = 4  # each spreads a tile over its share of the cores
 CLOSING_SECONDS = 1.5  # then a worker is killed: nothing that it holds is worth waiting for
@@ -42,6 +43,21 @@ class QuietNanny(Nanny):
                 await asyncio.wait_for(self.process.stopped.wait(), CLOSING_SECONDS)
             else:
                 await super().kill(min(timeout, CLOSING_SECONDS), reason)
+
+
+class CardWorker(Worker):
+    """dask-cuda's worker, less its import of cuDF, which would replace CuPy's memory pool."""
+
+    def __init__(self, *arguments: Any, plugins: Any = (), **options: Any) -> None:
+        from dask_cuda.plugins import CUDFSetup
+
+        wanted = tuple(plugin for plugin in plugins if not isinstance(plugin, CUDFSetup))
+        super().__init__(*arguments, plugins=wanted, **options)
+
+
+class CardNanny(QuietNanny):
+    def __init__(self, *arguments: Any, **options: Any) -> None:
+        super().__init__(*arguments, worker_class=CardWorker, **options)
 
 
 _specs: list[ModuleSpec | None] = []  # a stack, since nannies start side by side
@@ -98,14 +114,34 @@ def _on_cards(devices: tuple[str, ...] | None, workers: int | None, options: dic
         raise InputError(
             f"local-cuda needs dask-cuda ({error}); install pairmill[cuda12] or pairmill[cuda13]"
         ) from error
-    cards = len(devices) if devices else count_cards()
+    cards = chosen_cards(devices) if count_cards() else []
     if not cards:
         raise InputError("local-cuda found no card; `pairmill doctor` says why")
-    if (workers or 0) > cards:
-        raise InputError(f"{workers} workers need a card each, and there are {cards}")
+    if (workers or 0) > len(cards):
+        raise InputError(f"{workers} workers need a card each, and there are {len(cards)}")
+    mixed = len({card.isdecimal() for card in cards}) > 1  # dask-cuda cannot sort their names
+    if mixed or not all(map(nvml_answers_for, cards)):
+        return _without_dask_cuda(cards[:workers], options)
     return LocalCUDACluster(
-        CUDA_VISIBLE_DEVICES=devices and list(devices),
+        CUDA_VISIBLE_DEVICES=cards,
         n_workers=workers,
         device_memory_limit=None,  # it spills only tasks' results, and ours are on the host
-        **options,
+        **options | {"worker_class": CardNanny},
     )
+
+
+def _without_dask_cuda(cards: list[str], options: dict[str, Any]) -> Any:
+    """Dask's own workers, each of which sees one card."""
+    started = LocalCluster(n_workers=0, **options)
+    for card in cards:
+        own = started.new_spec["options"] | {
+            "env": {VISIBLE_VARIABLE: card},
+            "config": WITHOUT_NVML,
+        }
+        started.worker_spec[card] = started.new_spec | {"options": own}
+    try:
+        started.sync(started._correct_state)
+    except BaseException:
+        started.close()
+        raise
+    return started

@@ -12,8 +12,10 @@ from typing import Any
 import yaml
 
 from pairmill import cluster_configs
+from pairmill.pipeline.cluster.directives import inherited, overlaid
 from pairmill.pipeline.disk.encodings import encoding_of
 from pairmill.pipeline.errors import InputError, warn
+from pairmill.pipeline.execute.devices import CARD_NAME
 from pairmill.pipeline.options import memory_in_bytes
 
 CONFIGS = Path(cluster_configs.__file__).parent
@@ -63,7 +65,6 @@ class Settings:
 
 def load_settings(name: str | os.PathLike[str]) -> Settings:
     values = _load(os.fspath(name), ())
-    values["directives"] = without_dropped(values.get("directives") or {})
     values.setdefault("device", "cpu" if values["preset"] == "local-cpu" else "gpu")
     if values["staging"] is None:
         del values["staging"]
@@ -80,28 +81,14 @@ def warn_if_exposed(settings: Settings) -> None:
         warn(f"the dashboard at {settings.dashboard} has no password, and is open to the network")
 
 
-def without_dropped(directives: dict[str, Any]) -> dict[str, str | bool]:
-    return {name: value for name, value in directives.items() if value not in (None, False)}
-
-
-def check_directive(name: object, value: object) -> None:
-    if not isinstance(name, str) or not re.fullmatch(r"[a-z][a-z0-9-]+", name):
-        raise ValueError(f"{name!r} is not the long name of an sbatch option, such as partition")
-    if not isinstance(value, str | bool | None):
-        raise ValueError(f"{name} must be text, true, or null to drop it")
-    if isinstance(value, str) and (not value.isprintable() or set(value) & set('"\\')):
-        raise ValueError(f"{name} cannot hold a line break, a double quote or a backslash")
-
-
 class _Loader(yaml.SafeLoader):
-    """Leaves numbers as text, since YAML reads 4:00:00 as 14400, and refuses a repeated key."""
+    """Leaves numbers as text, as YAML reads 4:00:00 as 14400, and refuses two values of a key."""
 
     def construct_mapping(self, node: Any, deep: bool = False) -> Any:
-        seen = set()
-        for key, _ in node.value:
-            if (name := str(key.value)) in seen:
+        seen: dict[str, Any] = {}
+        for key, value in node.value:
+            if seen.setdefault(name := str(key.value), value.value) != value.value:
                 raise yaml.MarkedYAMLError(None, None, f"{name} is set twice", key.start_mark)
-            seen.add(name)
         return super().construct_mapping(node, deep)
 
 
@@ -111,7 +98,7 @@ for _kind in ("int", "float", "timestamp"):
 
 def _load(name: str, extended_by: tuple[Path, ...]) -> dict[str, Any]:
     if name in PRESETS:
-        return {"preset": name} | _convert(name, _read(CONFIGS / f"{name}.yaml"))
+        return _preset(name)
     path = Path(name).expanduser()
     if extended_by:
         path = extended_by[-1].parent / path
@@ -138,8 +125,19 @@ def _load(name: str, extended_by: tuple[Path, ...]) -> dict[str, Any]:
             )
     own = _convert(str(path), own)
     if "directives" in own:
-        own["directives"] = base["directives"] | own["directives"]
+        # What a copy of the preset only repeats gives way to what was added to it.
+        before = base["directives"]
+        new = dict(item for item in own["directives"].items() if item not in before.items())
+        own["directives"] = overlaid(before, new, f"{path}: directives")
     return base | own
+
+
+def _preset(name: str) -> dict[str, Any]:
+    values = _read(CONFIGS / f"{name}.yaml")
+    values = {"preset": values.pop("extends")} | _convert(name, values)  # that line is for copies
+    if "directives" in values:
+        values["directives"] = overlaid(values["directives"], inherited(), "SBATCH_* variables")
+    return values
 
 
 def _hint(word: str, known: Collection[str]) -> str:
@@ -201,7 +199,7 @@ def _size(value: Any) -> int | None:
 
 def _devices(value: Any) -> tuple[str, ...]:
     items = value if isinstance(value, list) else str(value).split(",")
-    check = _matching(r"\d+|(GPU|MIG)-[\w/-]+", "the numbers or UUIDs of cards, such as [0, 1]")
+    check = _matching(CARD_NAME, "the numbers or UUIDs of cards, such as [0, 1]")
     devices = tuple(check(str(item).strip()) for item in items or [""])
     if len(set(devices)) < len(devices):
         raise ValueError("a card is named twice")
@@ -229,8 +227,6 @@ def _lines(value: Any) -> tuple[str, ...]:
 def _directives(value: Any) -> dict[str, Any]:
     if not isinstance(value, dict | None):
         raise ValueError("expected lines such as `partition: gpu`")
-    for name, item in (value or {}).items():
-        check_directive(name, item)
     return value or {}
 
 

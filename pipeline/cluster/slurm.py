@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shlex
 import shutil
 import subprocess
@@ -13,6 +14,8 @@ from typing import Any
 import jinja2
 
 from pairmill.pipeline.cluster import tls
+from pairmill.pipeline.cluster.cards import WITHOUT_NVML
+from pairmill.pipeline.cluster.directives import settled_variables
 from pairmill.pipeline.cluster.settings import (
     CONFIGS,
     DASK_CONFIG,
@@ -24,6 +27,9 @@ from pairmill.pipeline.errors import InputError, RunError
 from pairmill.pipeline.options import CLUSTER_VARIABLE, RUNS_VARIABLE
 
 _SHARED_WITH_THE_JOB = ("preset", "device", "memory", "dashboard", "wait")
+# Slurm describes an allocation by the same variables from which srun takes its options.
+_OF_AN_ALLOCATION = re.compile(r"SLURM_|SLURMD_|SRUN_|CUDA_VISIBLE_DEVICES$")
+_OF_THE_SITE = re.compile(r"SLURM_(CONF|CONF_SERVER|CLUSTERS|HINT|JWT|SACK_\w+|TIME_FORMAT)$")
 
 
 def batch_script(settings: Settings, arguments: Sequence[str]) -> str:
@@ -59,9 +65,24 @@ def check_can_submit(settings: Settings) -> None:
         raise InputError("there is no sbatch here; run this on a Slurm login node")
 
 
-def sbatch(script: str) -> str:
+def submitting_environment(settings: Settings) -> dict[str, str]:
+    """This process's, less what would overrule the script or describes an allocation around it."""
+    settled = settled_variables(settings.directives)
+    return {
+        name: value
+        for name, value in os.environ.items()
+        if name not in settled and (_OF_THE_SITE.match(name) or not _OF_AN_ALLOCATION.match(name))
+    }
+
+
+def sbatch(script: str, settings: Settings) -> str:
     """Submit the script, and return the job's id."""
-    done = subprocess.run(["sbatch", "--parsable"], input=os.fsencode(script), capture_output=True)
+    done = subprocess.run(
+        ["sbatch", "--parsable"],
+        input=os.fsencode(script),
+        env=submitting_environment(settings),
+        capture_output=True,
+    )
     if done.returncode or not done.stdout.split():
         cause = "; ".join(done.stderr.decode(errors="replace").strip().splitlines())
         raise RunError(f"Slurm did not accept the job: {cause}")
@@ -77,6 +98,7 @@ def _render(
     environment.filters["quote"] = _quote
     # Below this level, a clean shutdown logs tracebacks of the heartbeats that it cuts off.
     config = DASK_CONFIG | {"logging.distributed": "critical"}
+    config |= WITHOUT_NVML  # each card's worker turns it on, if NVML answers for that card
     return environment.get_template(f"{template}.sh.jinja").render(
         values,
         settings=settings,

@@ -206,9 +206,14 @@ def active_client() -> Any:
 def _default_cluster(job: Job, device: str, workers: int | None) -> str | None:
     if allocation := os.environ.get(CLUSTER_VARIABLE):
         return allocation
-    if not workers and job.cost < job.rates.gpu * CLUSTER_WORTH_SECONDS:
-        return None
-    cards = count_cards() if wants_card(device, job.rates) else 0
     if workers:
-        return "local-cuda" if cards or device == "gpu" else "local-cpu"
-    return "local-cuda" if cards > 1 else None
+        has_card = device == "gpu" or (wants_card(device, job.rates) and count_cards())
+        return "local-cuda" if has_card else "local-cpu"
+    if not wants_card(device, job.rates) or count_cards() < 2:
+        return None
+    if not job.takes_under(CLUSTER_WORTH_SECONDS, "gpu"):
+        return "local-cuda"
+    # If the first card is bad, the others are reached only through workers.
+    is_bad = (card := probe_card()).problem or card.is_crowded
+    suits_cpu = device != "gpu" and job.takes_under(CLUSTER_WORTH_SECONDS, "cpu")
+    return "local-cuda" if is_bad and not suits_cpu else None

@@ -23,13 +23,19 @@ from distributed import Client, KilledWorker, Reschedule
 from distributed.client import ClosedClientError
 
 from pairmill.pipeline.checkpoint.packs import Packs
-from pairmill.pipeline.cluster.connection import settings_of, wait_for_workers
+from pairmill.pipeline.cluster.connection import settings_of, settled_workers, wait_for_workers
 from pairmill.pipeline.dataset import Dataset
 from pairmill.pipeline.disk.private_folders import private_folder
 from pairmill.pipeline.errors import InputError, RunError, describe, writing
 from pairmill.pipeline.execute import crew, worker
 from pairmill.pipeline.execute.assignment import Assignment
-from pairmill.pipeline.execute.devices import choose_workspace, probe_card, wants_card
+from pairmill.pipeline.execute.devices import (
+    Card,
+    choose_workspace,
+    probe_card,
+    unfit_cards,
+    wants_card,
+)
 from pairmill.pipeline.execute.tasks import Outcome, Task
 from pairmill.pipeline.job import Job
 from pairmill.pipeline.monitor import dashboard
@@ -57,7 +63,7 @@ class OnCluster:
         check_client(client)
         self._job, self._client, self._settings = job, client, settings_of(client)
         self._names: dict[str, str] = {}
-        self._shunned: set[str] = set()  # the scheduler lists them, but they are leaving or hang
+        self._shunned: set[str] = set()  # still listed, but they leave, hang or have a bad card
         self._mourned: set[str] = set()
         self._assigned: dict[str, Any] = {}
         self._in_flight: dict[Future[Outcome], tuple[str, Callable[[], Any]]] = {}  # to withdraw
@@ -69,8 +75,7 @@ class OnCluster:
         with _scheduler_errors():
             self.workers = wait_for_workers(client)
             self._look_at_workers()
-        found = self._ask(probe_card) if wants_card(device, job.rates) else {}
-        cards = {self.label(address): card for address, card in found.items()}
+        cards = self._enlist_cards() if wants_card(device, job.rates) else {}
         self.workspace = choose_workspace(device, cards, memory or self._settings.memory)
         count, kind = len(self.workers), self.workspace.device.upper()
         log.info("%s: on a cluster of %d %s worker%s", job.name, count, kind, "s" * (count != 1))
@@ -153,6 +158,21 @@ class OnCluster:
                 f"and none came in {self._settings.wait:g} s"
             )
         return lost
+
+    def _enlist_cards(self) -> dict[str, Card]:
+        """The workers' cards by their labels. Those whose cards are unfit get no tiles."""
+        cards = self._ask(probe_card)
+        if self._settings.preset == "slurm" and all(card.problem for card in cards.values()):
+            with _scheduler_errors():  # the first to join may be the only one whose card is bad
+                self.workers = settled_workers(self._client)
+                self._look_at_workers()
+            cards = self._ask(probe_card)
+        for address, cause in unfit_cards(cards).items():
+            message = "warning: %s cannot use its card (%s); it gets no tiles"
+            log.warning(message, self.label(address), cause)
+            self._shunned.add(address)
+            del self.workers[address]
+        return {self.label(address): card for address, card in cards.items()}
 
     def _leave(self, status: Status, state: str) -> None:
         in_flight, assigned, self._assigned = self._in_flight.copy(), self._assigned, {}

@@ -1,5 +1,6 @@
 """What only a real card can show."""
 
+import os
 import re
 import subprocess
 import sys
@@ -10,7 +11,8 @@ import pytest
 from distributed import Client, LocalCluster
 
 from pairmill import map_tiles, protein
-from pairmill.pipeline.cluster import connection
+from pairmill.pipeline.cluster import cards, connection, local, node
+from pairmill.pipeline.execute import devices
 from pairmill.workflows.cli.doctor import _examine_workers
 from pairmill.workflows.protein.synthetic import random_proteins
 from tests.cluster.system import PATIENCE, environment, events, fetch, until
@@ -60,15 +62,16 @@ def test_a_local_cuda_cluster(tile_seconds, tmp_path):
 
 def test_two_workers_on_one_card_give_the_table_of_one(tile_seconds, tmp_path):
     tile_seconds(1e-6)
-    local = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
+    loopback = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
     with ExitStack() as stack:
-        scheduler = stack.enter_context(LocalCluster(n_workers=0, **local))
+        scheduler = stack.enter_context(LocalCluster(n_workers=0, **loopback))
         client = stack.enter_context(Client(scheduler, set_as_default=False))
-        worker = [sys.executable, "-m", "dask_cuda.cli", scheduler.scheduler_address]
+        worker = [sys.executable, "-m", node.__name__, scheduler.scheduler_address]
         worker += ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
         processes = []
-        for _ in range(2):
-            processes.append(subprocess.Popen(worker, env=environment(CUDA_VISIBLE_DEVICES=0)))
+        for name, variables in (("one", {"CUPY_CACHE_DIR": f"{os.devnull}/none"}), ("other", {})):
+            variables = environment(CUDA_VISIBLE_DEVICES=0, **variables)
+            processes.append(subprocess.Popen([*worker, "--name", name], env=variables))
             stack.enter_context(processes[-1])
             stack.callback(processes[-1].terminate)
         whole = search()
@@ -78,6 +81,28 @@ def test_two_workers_on_one_card_give_the_table_of_one(tile_seconds, tmp_path):
         processes[0].terminate()
         until(lambda: len(client.nthreads()) == 1)
         assert search(client=client).equals(whole)
+
+
+def test_nvml_knows_a_card_by_its_number_and_its_uuid(monkeypatch):
+    listing = ["nvidia-smi", "--id=0", "--query-gpu=uuid", "--format=csv,noheader"]
+    uuid = subprocess.check_output(listing, text=True).strip()
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "0")
+    assert cards.chosen_cards([uuid]) == ["0"]
+    assert list(map(cards.nvml_answers_for, ("0", uuid, "999"))) == [True, True, False]
+
+
+def test_a_card_works_without_dask_cuda_as_a_mig_slice_must(monkeypatch):
+    monkeypatch.setattr(local, "nvml_answers_for", lambda card: False)
+    with connection.connect("local-cuda", 1, as_default=False) as client:
+        assert type(client.cluster) is LocalCluster
+        doubled = map_tiles(lambda part: part.get() * 2, VALUES, client=client, device="gpu")
+    assert doubled.tolist() == list(VALUES * 2)
+
+
+def test_a_card_is_crowded_by_what_is_free_of_it(monkeypatch):
+    card = devices.probe_card()
+    monkeypatch.setattr(devices, "LEAST_FREE", card.memory)
+    assert (card.is_crowded, devices.probe_card.__wrapped__().is_crowded) == (False, True)
 
 
 def test_a_tile_too_large_for_the_card_is_split(tmp_path):

@@ -91,7 +91,7 @@ def test_a_mangled_file_gives_settings_or_a_clear_error(load):
     preset = re.sub(r" *#.*", "", (CONFIGS / "slurm.yaml").read_text())
     scraps = [*"[]{}:,&*!|>?-'\"\n\t\0é", "!!set ", "!!bool ", "!!binary ", "<<: ", "1e999", "~"]
     for _ in range(400):
-        text = list(f"extends: slurm\n{preset}")
+        text = list(preset)
         for _ in range(chance.randint(1, 3)):
             text[chance.randrange(len(text))] += chance.choice(scraps)
         try:

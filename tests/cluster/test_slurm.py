@@ -2,17 +2,24 @@
 
 import importlib.util
 import json
+import os
 import shutil
+import subprocess
 import sys
 import tempfile
 from pathlib import Path
 
 import pytest
+from distributed import Client, LocalCluster
 
 from pairmill.pipeline.checkpoint.packs import count_tiles
-from tests.cluster import driver
+from pairmill.pipeline.cluster import node
+from pairmill.pipeline.cluster.slurm import batch_script
+from pairmill.workflows.cli.submit import slurm_settings
+from tests.cluster import census, driver
 from tests.cluster.slurm import Slurm
-from tests.cluster.system import events, need_namespace, need_programs, unavailable, until
+from tests.cluster.system import PATIENCE, events, need_namespace, need_programs, unavailable, until
+from tests.cluster.test_directives import RIVALS
 from tests.pipeline.jobs import calls
 
 SITE = """\
@@ -56,9 +63,10 @@ def home(tmp_path, trace, monkeypatch):
 
 
 class Job:
-    def __init__(self, slurm, *arguments, **options):
+    def __init__(self, slurm, *arguments, around=(), **options):
         self.slurm = slurm
-        done = slurm.pairmill("submit", "--cluster", "site.yaml", *arguments, **options)
+        submit = [sys.executable, "-m", "pairmill", "submit", "--cluster", "site.yaml"]
+        done = slurm.run(*around, *submit, *arguments, **options)
         self.number = done.stdout.strip()
 
     def log(self):
@@ -149,27 +157,69 @@ def test_slurms_refusal_is_passed_on(slurm, home):
     assert "Slurm did not accept the job: sbatch: error: invalid partition" in done.stderr
 
 
-def test_each_gpu_gets_a_dask_cuda_worker(slurm, home):
-    """The GPUs exist only for Slurm, and dask-cuda is told not to touch them."""
-    if not importlib.util.find_spec("dask_cuda"):
-        pytest.skip("needs dask-cuda")
-    (home / "site.yaml").write_text("extends: slurm\n")
-    (home / "cards.py").write_text(
-        "import os, pairmill\n"
-        "with pairmill.cluster('slurm') as client:\n"
-        "    client.wait_for_workers(2)\n"
-        "    print(sorted(client.run(os.getenv, 'CUDA_VISIBLE_DEVICES').values()))\n"
+def test_slurm_takes_each_rival_of_the_presets_directives(slurm, home):
+    for given in RIVALS:
+        script = batch_script(slurm_settings("slurm", given.split()), ["x.py"])
+        assert "to start at" in slurm.run("sbatch", "--test-only", input=script).stderr, given
+
+
+def count_workers(slurm, directives, *around, **variables):
+    """Each worker by its card, which exists only for Slurm and the stand-ins."""
+    pytest.importorskip("dask_cuda")
+    Path("site.yaml").write_text("extends: slurm\ndashboard: null")
+    options = [f"--directive={directive}" for directive in directives.split()]
+    variables = census.stand_ins(**variables)
+    job = Job(
+        slurm, *options, "--", census.__file__, "slurm", 2, around=around, variables=variables
     )
-    variables = {"DASK_CUDA_TEST_DISABLE_DEVICE_SPECIFIC": 1, "DASK_CUDA_TEST_SINGLE_GPU": 1}
-    job = Job(slurm, "-d", "gpus-per-node=2", "--", "cards.py", variables=variables)
     job.ends(clean=False)  # dask-cuda complains that it has no driver
-    assert (home / f"pairmill-{job.number}.out").read_text() == "['0,1', '1,0']\n"
+    return json.loads(Path(f"pairmill-{job.number}.out").read_text())
+
+
+def test_each_gpu_gets_a_worker_beside_it_even_from_within_an_allocation(slurm, home):
+    jupyter = ["srun", "--mem-per-cpu=1G", "--gpus-per-task=1", "-n1", "-c1"]
+    profile = {"SLURM_EXACT": 1, "SBATCH_GPUS_PER_NODE": 1}
+    healthy = {"allocator": "pool", "worked": True}
+    assert count_workers(slurm, "gres=gpu:2", *jupyter, **profile) == {
+        "0": healthy | {"cores": census.CORES[:1]},
+        "1": healthy | {"cores": census.CORES[-1:]},
+    }
+
+
+@pytest.mark.parametrize(
+    "tasks", ["gpus-per-task=1 ntasks=2 cpus-per-task=1", "gpus=2 ntasks-per-gpu=1 cpus-per-gpu=1"]
+)
+def test_gpus_that_are_dealt_to_tasks_all_get_workers(slurm, home, tasks):
+    workers = count_workers(slurm, tasks, OLD=0)
+    assert {card: its["worked"] for card, its in workers.items()} == {"0": False, "1": True}
+
+
+def test_a_nodes_mig_slices_get_workers():
+    """Slurm names slices only if it finds real ones, so this starts the node's workers itself."""
+    slices = census.stand_ins(MIG=1, CUDA_VISIBLE_DEVICES="MIG-a,MIG-b")
+    local = ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
+    with (
+        LocalCluster(n_workers=0, host="127.0.0.1", dashboard_address="127.0.0.1:0") as cluster,
+        Client(cluster, set_as_default=False) as client,
+    ):
+        command = [sys.executable, "-m", node.__name__, cluster.scheduler_address, *local]
+        with subprocess.Popen([*command, "--name", "node1"], env=slices) as workers:
+            try:
+                client.wait_for_workers(2, PATIENCE)
+                cards = client.run(os.getenv, "CUDA_VISIBLE_DEVICES")
+            finally:
+                workers.terminate()
+        assert sorted(cards.values()) == ["MIG-a", "MIG-b"]
+        until(lambda: not client.nthreads())
 
 
 def test_interactive_use_queues_its_workers_and_cancels_them(slurm, home):
     if not importlib.util.find_spec("dask_jobqueue"):
         unavailable("needs dask-jobqueue")
-    done = slurm.run(sys.executable, driver.__file__, "nearest", "--cluster", "site.yaml")
+    command = [sys.executable, driver.__file__, "nearest", "--cluster", "site.yaml"]
+    with (home / "site.yaml").open("a") as site:
+        site.write("  partition: normal\n")
+    done = slurm.run(*command, variables={"SBATCH_PARTITION": "absent"})
     assert done.stdout == driver.answer()
     assert "Traceback" not in done.stderr
     until(slurm.is_idle)

@@ -78,7 +78,7 @@ def submit(cluster: str, directives: tuple[str, ...], dry_run: bool, job: tuple[
         _print(script, end="")
         return
     check_can_submit(settings)
-    number = sbatch(script)
+    number = sbatch(script, settings)
     name = str(settings.directives.get("output", "slurm-%j.out")).replace("%j", number)
     log.info("submitted job %s; its log will be %s", number, name)
     _print(number)

@@ -7,7 +7,13 @@ import numpy as np
 
 from pairmill.pipeline.cluster.connection import cluster, wait_for_workers
 from pairmill.pipeline.errors import RunError
-from pairmill.pipeline.execute.devices import choose_workspace, probe_card, workspace_here
+from pairmill.pipeline.execute.devices import (
+    choose_workspace,
+    count_cards,
+    probe_card,
+    unfit_cards,
+    workspace_here,
+)
 from pairmill.pipeline.options import RunOptions
 from pairmill.workflows.protein.api import search
 from pairmill.workflows.protein.database import Database
@@ -26,6 +32,7 @@ def run_demo(options: RunOptions) -> str:
     with cluster(request.name or _local_preset(asked), workers=request.workers) as client:
         workers = len(wait_for_workers(client))
         cards = {} if asked == "cpu" else client.run(probe_card)
+        workers -= len(unfit_cards(cards))
         device = choose_workspace(asked, cards, None).device
         cores = len(os.sched_getaffinity(0))
         count = QUERIES_PER_CARD * workers if device == "gpu" else QUERIES_PER_CORE * cores
@@ -51,6 +58,8 @@ def run_demo(options: RunOptions) -> str:
 
 
 def _local_preset(device: str) -> str:
+    if device != "cpu" and count_cards() > 1:  # the first need not be one that works
+        return "local-cuda"
     return "local-cuda" if workspace_here(device, LOCAL_RATES).device == "gpu" else "local-cpu"
 
 

@@ -5,7 +5,6 @@ import os
 import platform
 import shutil
 import socket
-import time
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -21,7 +20,6 @@ from pairmill.pipeline.errors import InputError, RunError, describe
 from pairmill.pipeline.execute.devices import probe_card
 from pairmill.pipeline.options import CLUSTER_VARIABLE
 
-SETTLING_SECONDS = 5  # queued workers are taken to be all there once none has joined for so long
 CUDA_MAJORS = (12, 13)
 
 State = Literal["ok", "note", "problem"]
@@ -91,12 +89,10 @@ def stack_findings(device: str | None) -> list[Finding]:
 
 
 def _examine_workers(client: Any) -> Iterator[tuple[str, list[Finding]]]:
-    from pairmill.pipeline.cluster.connection import settings_of, wait_for_workers
+    from pairmill.pipeline.cluster.connection import settings_of, settled_workers
 
-    settings, seen = settings_of(client), None
-    while (present := wait_for_workers(client)) != seen and settings.preset == "slurm":
-        seen = present
-        time.sleep(SETTLING_SECONDS)
+    settings = settings_of(client)
+    settled_workers(client)
     workers = client.scheduler_info(n_workers=-1)["workers"]
     with _staged_token(settings.staging) as token:
         arguments = (settings.device, token, token.read_text(), pairmill.__version__)

@@ -3,17 +3,11 @@
 import dataclasses
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
 import click
 
-from pairmill.pipeline.cluster.settings import (
-    Settings,
-    check_directive,
-    load_settings,
-    warn_if_exposed,
-    without_dropped,
-)
+from pairmill.pipeline.cluster.directives import overlaid
+from pairmill.pipeline.cluster.settings import Settings, load_settings, warn_if_exposed
 from pairmill.pipeline.errors import InputError, check_choice
 from pairmill.pipeline.options import memory_in_bytes
 from pairmill.workflows.files.output import check_writable
@@ -23,16 +17,13 @@ def slurm_settings(cluster: str, directives: Sequence[str]) -> Settings:
     settings = load_settings(cluster)
     if settings.preset != "slurm":
         raise InputError(f"submit needs slurm or a file that extends it, not {settings.preset}")
-    changed: dict[str, Any] = dict(settings.directives)
+    given: dict[str, str | bool | None] = {}
     for directive in directives:
         name, equals, value = directive.removeprefix("--").partition("=")
-        changed[name] = (value or None) if equals else True
-        try:
-            check_directive(name, changed[name])
-        except ValueError as error:
-            raise InputError(f"--directive: {error}") from error
+        given[name] = (value or None) if equals else True
+    changed = overlaid(settings.directives, given, "--directive")
     warn_if_exposed(settings)
-    return dataclasses.replace(settings, directives=without_dropped(changed))
+    return dataclasses.replace(settings, directives=changed)
 
 
 def python_arguments(job: Sequence[str], root: click.Context) -> list[str]:
