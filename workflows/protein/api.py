@@ -12,6 +12,7 @@ from pairmill.workflows.files.names import PathLike
 from pairmill.workflows.files.output import check_outputs
 from pairmill.workflows.files.tables import Output, check_output, to_output
 from pairmill.workflows.protein.database import Database, Source
+from pairmill.workflows.protein.families import Criteria, find_families
 from pairmill.workflows.protein.hit_columns import choose_columns
 from pairmill.workflows.protein.request import Request
 from pairmill.workflows.protein.settings import Filters, Scheme
@@ -148,3 +149,31 @@ def scores(
     """The int32 matrix of every query's score against every target. Arguments: see `search`."""
     scheme = Scheme(mode, matrix, match, mismatch, gap_open, gap_extend)
     return Request(queries, targets, scheme, profiles).scores(options)
+
+
+@takes_dask()
+def families(
+    sequences: Source | Database,
+    *,
+    min_identity: float = 0,
+    min_coverage: float = 80,
+    evalue: float = 0.001,
+    exact: bool = False,
+    representatives: PathLike | None = None,
+    output: Output = "pandas",
+    **options: Unpack[RunOptions],
+) -> Any:
+    """Families by greedy set cover, as a table with a `representative` for each `member`.
+
+    sequences: as for `search`.
+    min_identity, min_coverage, evalue: what a member's alignment with its representative must
+        have. The first two are in per cent, and the coverage is of both sequences.
+    exact: try every pair, and not only those of like length that pass the fast search's filter.
+    representatives: a FASTA file to write.
+    """
+    check_output(output)
+    file = sequences if isinstance(sequences, str | os.PathLike) else None
+    check_outputs([representatives], [file])
+    found = find_families(sequences, Criteria(min_identity, min_coverage, evalue, exact), options)
+    found.save_representatives(representatives)
+    return to_output(found.table(), output)

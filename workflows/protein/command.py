@@ -1,4 +1,4 @@
-"""`pairmill search`, `pairmill align` and `pairmill makedb`."""
+"""`pairmill search`, `align`, `families` and `makedb`."""
 
 import logging
 import os
@@ -238,4 +238,40 @@ def makedb(fasta: tuple[str, ...], output: str, mask: bool, quiet: bool) -> None
         click.echo(f"pairmill: {output}: {sequences:,} sequences, {residues:,} residues", err=True)
 
 
-COMMANDS = [search, align, makedb]
+@click.command()
+@click.argument("fasta")
+@click.option("--min-identity", default=0.0, show_default=True, help="In per cent.")
+@click.option("--min-coverage", default=80.0, show_default=True, help="In per cent, of both.")
+@click.option("--evalue", default=0.001, show_default=True, help="The largest E-value.")
+@click.option("--exact", is_flag=True, help="Try every pair, without the fast search's filter.")
+@click.option("--representatives", metavar="FILE", help="Write them here, as FASTA.")
+@click.option("--header", is_flag=True, help="Name the columns in a first line.")
+@_THREADS
+@job_options
+def families(
+    fasta: str,
+    representatives: str | None,
+    header: bool,
+    output: str | None,
+    options: RunOptions,
+    **criteria: Any,
+) -> None:
+    """Group proteins into families, as two columns: representative and member.
+
+    FASTA is a file, compressed or not, a prepared database, or - for standard input. Each member's
+    alignment with its representative meets the thresholds.
+    """
+    from pairmill.workflows.files.table_output import format_of, write_table
+    from pairmill.workflows.protein.families import Criteria, find_families
+
+    check_outputs([output, representatives], [fasta])
+    check_table_name(output)
+    if representatives == STDOUT and output in (None, STDOUT):
+        raise InputError("standard output can take the families or --representatives, not both")
+    found = find_families(fasta, Criteria(**criteria), options)
+    found.save_representatives(representatives)  # first, since the table's reader may leave early
+    table = found.table()
+    write_table([table], table.schema, output, header=header or format_of(output) == "csv")
+
+
+COMMANDS = [search, align, families, makedb]

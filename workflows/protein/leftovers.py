@@ -56,10 +56,10 @@ def write_unaligned(queries: Sequences, notes: Iterable[Result], file: IO[bytes]
     is_unaligned = np.ones(len(queries), bool)
     for note in notes:
         is_unaligned[note["aligned"]] = False
-    file.writelines(_as_fasta(queries, is_unaligned))
+    file.writelines(as_fasta(queries, is_unaligned))
 
 
-def _as_fasta(sequences: Sequences, is_chosen: np.ndarray) -> Iterator[memoryview]:
+def as_fasta(sequences: Sequences, is_chosen: np.ndarray) -> Iterator[memoryview]:
     """With whole titles, and each sequence on one line, in the case in which it was typed."""
     offsets, (mark, newline, nothing) = sequences.data["offsets"], string_array([">", "\n", ""])
     for items in split_weighted(offsets, PIECE_RESIDUES, PIECE_RESIDUES):

@@ -15,7 +15,7 @@ MODES = {"local": Mode.LOCAL, "global": Mode.GLOBAL, "semi-global": Mode.SEMI_GL
 SCORE_LIMIT = 2**30
 
 
-def _check_switches(settings: Any) -> None:
+def check_switches(settings: Any) -> None:
     for name in (field.name for field in fields(settings) if field.type is bool):
         if not isinstance(value := getattr(settings, name), bool | np.bool_):
             raise InputError(f"{name} must be True or False, not {value!r}")
@@ -37,7 +37,7 @@ class Filters:
     no_self: bool = False
 
     def __post_init__(self) -> None:
-        _check_switches(self)
+        check_switches(self)
         check_number("top", self.top, 0)
         check_number("max hsps", self.max_hsps, 0)
         if self.evalue is not None:
@@ -46,7 +46,7 @@ class Filters:
             check_number("min score", self.min_score, -SCORE_LIMIT, SCORE_LIMIT)
         for name in ("min_identity", "min_coverage", "min_target_coverage"):
             if (percent := getattr(self, name)) is not None:
-                _check_per_cent(name.replace("_", " "), percent)
+                check_per_cent(name.replace("_", " "), percent)
 
     def check_for(self, scheme: "Scheme") -> None:
         if self.fast and (cause := why_unfilterable(scheme.scoring())):
@@ -57,7 +57,7 @@ class Filters:
         return bool(self.min_identity or self.min_coverage or self.min_target_coverage)
 
 
-def _check_per_cent(name: str, value: float) -> None:
+def check_per_cent(name: str, value: float) -> None:
     check_number(f"{name}, in per cent,", value, 0, 100, whole=False)
     if 0 < value <= 1:
         warn(f"{name} is in per cent, so {value:g} keeps nearly all; did you mean {100 * value:g}?")
@@ -81,7 +81,7 @@ class Scheme:
     genetic_code: int = 1
 
     def __post_init__(self) -> None:
-        _check_switches(self)
+        check_switches(self)
         check_number("genetic code", self.genetic_code, 1)
         if self.genetic_code != 1 and not self.translate:
             raise InputError("a genetic code is for DNA queries; add --translate (translate=True)")

@@ -1,7 +1,8 @@
-"""The three protein jobs: search, all scores, and pair i with pair i."""
+"""The protein jobs: search, all scores, pair i with pair i, and a search for families."""
 
 from pairmill.workflows.protein.job.cutoffs import Thresholds
 from pairmill.workflows.protein.job.further import MOST_ALIGNMENTS
+from pairmill.workflows.protein.job.kin import Kin
 from pairmill.workflows.protein.job.pairs import Pairs
 from pairmill.workflows.protein.job.scores import Scores
 from pairmill.workflows.protein.job.search import Search
@@ -12,6 +13,7 @@ __all__ = [
     "LOCAL_RATES",
     "MOST_ALIGNMENTS",
     "OTHER_MODE_RATES",
+    "Kin",
     "Pairs",
     "Scores",
     "Search",
