@@ -24,12 +24,16 @@ R = TypeVar("R")
 def takes_dask(*own: str) -> Callable[[Callable[P, R]], Callable[P, R]]:
     """Hand a function the in-memory kind of each Dask argument, but for those it stages itself.
 
+    A cuDF series becomes pandas's, since it can be neither iterated nor made an array.
     A cluster that `client` names is started here, to serve both the staging and the job.
     """
 
     def decorate(function: Callable[P, R]) -> Callable[P, R]:
         @functools.wraps(function)
         def call(*args: P.args, **kwargs: P.kwargs) -> R:
+            if "cudf" in sys.modules:
+                args = tuple(map(_without_cudf_series, args))  # type: ignore[assignment]
+                kwargs.update({key: _without_cudf_series(it) for key, it in kwargs.items()})
             if "dask.array" not in sys.modules or not any(
                 map(_has_dask, (*args, *kwargs.values()))
             ):
@@ -49,12 +53,26 @@ def takes_dask(*own: str) -> Callable[[Callable[P, R]], Callable[P, R]]:
     return decorate
 
 
-def _has_dask(value: Any) -> bool:
+def _first(value: Any) -> Any:
+    """What a dict or list holds, going by its first item."""
     if isinstance(value, dict):
-        value = next(iter(value.values()), None)
-    elif isinstance(value, list | tuple) and value:
-        value = value[0]
-    return is_dask(value)
+        return next(iter(value.values()), None)
+    return value[0] if isinstance(value, list | tuple) and value else value
+
+
+def _has_dask(value: Any) -> bool:
+    return is_dask(_first(value))
+
+
+def _without_cudf_series(value: Any) -> Any:
+    """Frames stay, for the readers that can use them on the card."""
+    kinds = sys.modules["cudf"].Series, sys.modules["cudf"].Index
+    if isinstance(value, dict):  # of columns, which may be of several kinds
+        has_series = any(isinstance(it, kinds) for it in value.values())
+        return {key: on_host(it) for key, it in value.items()} if has_series else value
+    if not isinstance(_first(value), kinds):
+        return value
+    return list(map(on_host, value)) if isinstance(value, list | tuple) else on_host(value)
 
 
 def in_memory(value: Any, name: str, options: RunOptions) -> Any:

@@ -188,16 +188,6 @@ def test_no_command_overwrites_its_input(command, tmp_path, line):
     assert (tmp_path / "x").read_text() == "precious"
 
 
-@pytest.fixture
-def inputs(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    (tmp_path / "q.fasta").write_text(">q\nMKWCHHEYWWCPLI\n")
-    (tmp_path / "said.txt").write_text("u1 a b\n")
-    (tmp_path / "stops.csv").write_text("id,lat,lon,weight\n1,48.9,2.4,20\n2,52.5,13.4,5\n")
-    (tmp_path / "half.csv").write_text("GiftId,TripId\n1,0\n")
-    return tmp_path
-
-
 @pytest.mark.parametrize(
     ("line", "name", "library"),
     [
@@ -263,6 +253,12 @@ def test_compressed_json_is_json(command, inputs):
         "wer absent absent --alignments aligned.csv",
         "trips absent absent -o ranks.npy",
         "argmax absent -o best.npy.gz",
+        "search absent -o hits.xml",
+        "search absent -o hits.SAM.gz",
+        "search absent --format pairwise -o hits.html",
+        "search absent --unaligned rest.fastq",
+        "makedb absent -o targets.dmnd",
+        "trips absent absent --json -o ranks.csv",
     ],
 )
 def test_a_table_is_not_written_under_another_formats_name(command, inputs, line):

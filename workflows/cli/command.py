@@ -10,7 +10,12 @@ import click
 from pairmill.pipeline.errors import InputError, RunError, first_few
 from pairmill.pipeline.options import RunOptions
 from pairmill.workflows.cli.options import job_options
-from pairmill.workflows.files.output import open_compressing, open_output
+from pairmill.workflows.files.output import (
+    check_format,
+    check_outputs,
+    open_compressing,
+    open_output,
+)
 
 log = logging.getLogger("pairmill")
 
@@ -97,7 +102,10 @@ def report(run_dir: Path, output: str | None) -> None:
         if len(inside) > 1:
             raise InputError(f"{run_dir} holds several runs; name one of {first_few(inside)}")
         run_dir = inside[0]
-    page, output = report_html(run_dir), output or str(run_dir / "report.html")
+    output = output or str(run_dir / "report.html")
+    check_format(output, [".html", ".htm"])
+    check_outputs([output], run_dir.glob("tiles/*"))
+    page = report_html(run_dir)
     with open_compressing(output) as file:
         file.write(page.encode(errors="backslashreplace"))
     if output != "-":
@@ -110,6 +118,7 @@ def demo(output: str | None, options: RunOptions) -> None:
     """Search generated proteins on a cluster, check the answer, and print the speed."""
     from pairmill.workflows.cli.demo import run_demo
 
+    check_format(output, [".txt"])
     with open_compressing(output) as file:
         file.write(run_demo(options).encode())
 

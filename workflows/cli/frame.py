@@ -16,6 +16,7 @@ import click
 import pairmill
 from pairmill.pipeline.errors import InputError, InputWarning, RunError
 from pairmill.pipeline.options import RUNS_VARIABLE
+from pairmill.workflows.files.streams import hold_standard_streams
 
 log = logging.getLogger("pairmill")
 
@@ -46,6 +47,7 @@ for module in COMMAND_MODULES:
 
 
 def main() -> NoReturn:
+    hold_standard_streams()
     handler = logging.StreamHandler()
     handler.setFormatter(logging.Formatter("pairmill: %(message)s"))
     log.addHandler(handler)
@@ -93,7 +95,8 @@ def _invoke() -> int:
 def _drop_unwritten_output() -> None:
     """Python would try once more at exit, and complain. `open_output` has dealt with the cause."""
     try:
-        sys.stdout.flush()
+        if sys.stdout is not None:
+            sys.stdout.flush()
     except OSError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 

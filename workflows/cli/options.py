@@ -11,6 +11,7 @@ from typing import Any
 import click
 
 from pairmill.pipeline.options import DEVICES, ClusterRequest, RunOptions, check_options
+from pairmill.workflows.files.names import STDOUT
 from pairmill.workflows.files.output import check_outputs
 
 _OPTIONS = [
@@ -77,7 +78,7 @@ def job_options(command: Callable[..., Any], *, checks_output: bool = True) -> C
         )
         check_options(options)
         if checks_output:
-            check_outputs([output], _arguments(own))
+            check_outputs([STDOUT if output is None else output], _arguments(own))
         return command(output=output, options=options, **own)
 
     return stacked(_OPTIONS)(with_options)

@@ -7,7 +7,7 @@ from typing import Any, Unpack
 
 import numpy as np
 
-from pairmill.kernels.interop import as_cupy, is_on_card, is_tensor, like
+from pairmill.kernels.interop import as_cupy, is_on_card, is_tensor, like, on_host
 from pairmill.pipeline.dataset import is_dask
 from pairmill.pipeline.errors import InputError
 from pairmill.pipeline.options import RunOptions, check_options
@@ -81,7 +81,7 @@ def _host_array(x: Any, largest: bool, options: RunOptions) -> tuple[str, Any]:
         whole = mapped(x, "x", options, partial(plain, largest))  # a run directory needs its digest
         return "the array", whole if x.ndim else whole.reshape(())
     try:
-        return "the array", unmasked(x.detach().numpy() if is_tensor(x) else x, largest)
+        return "the array", unmasked(x.detach().numpy() if is_tensor(x) else on_host(x), largest)
     except (ValueError, TypeError) as error:
         raise InputError(f"cannot make an array of this {type(x).__name__}: {error}") from error
 

@@ -16,12 +16,17 @@ from numpy.lib import format as npy
 from pairmill.pipeline.errors import InputError
 from pairmill.pipeline.job import Result, Writer
 from pairmill.pipeline.planning import Tile
-from pairmill.workflows.files.names import STDOUT
+from pairmill.workflows.files.names import COMPRESSED
+from pairmill.workflows.files.output import check_format
+from pairmill.workflows.files.streams import is_stream
 
 
 def check_out(out: object) -> None:
-    if out is not None and (not isinstance(out, str | os.PathLike) or out == STDOUT):
+    if out is not None and (not isinstance(out, str | os.PathLike) or is_stream(out)):
         raise InputError("out must be the name of a .npy file")
+    check_format(out, [".npy"])
+    if Path(out or "").suffix.lower() in COMPRESSED:
+        raise InputError(f"cannot write {out}: the array is mapped, so it cannot be compressed")
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,7 @@ import numpy as np
 from pairmill.pipeline.options import RunOptions
 from pairmill.workflows.chunks import takes_dask
 from pairmill.workflows.files.names import PathLike
-from pairmill.workflows.files.output import check_outputs
+from pairmill.workflows.files.output import FASTA, check_format, check_outputs
 from pairmill.workflows.files.tables import Output, check_output, to_output
 from pairmill.workflows.protein.database import Database, Source
 from pairmill.workflows.protein.families import Criteria, find_families
@@ -81,6 +81,7 @@ def search(
     check_output(output)
     files = (s for s in (queries, targets, matrix) if isinstance(s, str | os.PathLike))
     check_outputs([unaligned], files)
+    check_format(unaligned, FASTA)
     filters = Filters(
         top=top,
         evalue=evalue,

@@ -13,7 +13,7 @@ from pairmill.pipeline.errors import InputError
 from pairmill.pipeline.options import RunOptions
 from pairmill.workflows.cli.options import job_options, stacked
 from pairmill.workflows.files.names import STDOUT, suffix_of
-from pairmill.workflows.files.output import check_outputs, check_table_name
+from pairmill.workflows.files.output import FASTA, check_format, check_outputs, check_table_name
 
 _ALIGNMENT_OPTIONS = [
     click.option(
@@ -172,7 +172,6 @@ def _compare(
     **scheme: Any,
 ) -> int:
     """Gives what `Question.save` does."""
-    from pairmill.workflows.files.table_output import format_of
     from pairmill.workflows.protein import a3m, write
     from pairmill.workflows.protein.hit_columns import choose_columns
     from pairmill.workflows.protein.request import Request
@@ -185,14 +184,16 @@ def _compare(
         a3m.check_folder(output)
         check_outputs([unaligned], [*inputs, output])
     else:
-        check_outputs([output, unaligned], inputs)
-    check_table_name(output)
+        check_outputs([STDOUT if output is None else output, unaligned], inputs)
+        if layout == "table":
+            check_table_name(output)
+        else:
+            check_format(output, [a3m.SUFFIX if layout == "a3m" else ".txt"], "or drop --format")
+    check_format(unaligned, FASTA)
     if unaligned == STDOUT and output in (None, STDOUT):
         raise InputError("standard output can take the hits or --unaligned, not both")
-    if layout != "table" and (columns is not None or header or format_of(output) != "tsv"):
-        raise InputError(
-            f"--format {layout} is not a table: drop --columns, --header, CSV or Parquet"
-        )
+    if layout != "table" and (columns is not None or header):
+        raise InputError(f"--format {layout} is not a table: drop --columns and --header")
     if layout == "a3m" and scheme.get("translate"):
         raise InputError("A3M lines hits up under one protein, and --translate gives six frames")
     fixed = {"pairwise": write.PAIRWISE_COLUMNS, "a3m": a3m.A3M_COLUMNS}

@@ -15,8 +15,9 @@ import xxhash
 from pairmill.kernels.ragged import Ragged
 from pairmill.pipeline.dataset import Dataset, digest_text
 from pairmill.pipeline.errors import InputError, first_few
-from pairmill.workflows.files.names import COMPRESSED, STDIN, STDOUT, PathLike, name_of
-from pairmill.workflows.files.output import check_outputs, open_output
+from pairmill.workflows.files.names import COMPRESSED, STDIN, PathLike, name_of
+from pairmill.workflows.files.output import check_format, check_outputs, open_output
+from pairmill.workflows.files.streams import is_stream
 from pairmill.workflows.files.threads import Lane
 from pairmill.workflows.protein.damage import check_sequences
 from pairmill.workflows.protein.gathering import Census
@@ -76,9 +77,8 @@ def _add_masked(draft: "_Draft", residues: Ragged) -> None:
 
 def _check_target(path: PathLike, sources: Sequence[PathLike]) -> None:
     check_outputs([path], sources)
-    target = Path(path)
-    is_stream = os.fspath(path) == STDOUT or (target.exists() and not target.is_file())
-    if is_stream or target.suffix.lower() in COMPRESSED:
+    check_format(path, [".pmdb"])
+    if is_stream(path) or Path(path).suffix.lower() in COMPRESSED:
         raise InputError(f"cannot write {path}: a prepared database is a plain file, to be mapped")
 
 

@@ -10,7 +10,7 @@ from pairmill.kernels.sparse.metrics import METRICS
 from pairmill.pipeline.options import RunOptions
 from pairmill.workflows.cli.options import job_options, stacked
 from pairmill.workflows.files.names import STDOUT
-from pairmill.workflows.files.output import check_table_name
+from pairmill.workflows.files.output import check_outputs, check_table_name
 from pairmill.workflows.sparse.metric_names import ALIASES
 
 if TYPE_CHECKING:
@@ -39,12 +39,15 @@ _MATRIX_OPTIONS = [  # the arguments of `_read`
 
 
 def _read(
-    x: str, y: str | None, metric: str, dtype: str | None, transpose: bool
+    output: str | None, x: str, y: str | None, metric: str, dtype: str | None, transpose: bool
 ) -> tuple["Request", "Labels"]:
     from pairmill.workflows.sparse.read import read_matrices
+    from pairmill.workflows.sparse.read.folders import files_of_folders
     from pairmill.workflows.sparse.request import Request
 
-    files = read_matrices([x] if y is None else [x, y], transpose=transpose)
+    paths = [x] if y is None else [x, y]
+    check_outputs([output or STDOUT], files_of_folders(paths))
+    files = read_matrices(paths, transpose=transpose)
     first, last = files[0], files[-1]
     second = None if y is None else last.matrix
     names, columns = (first.name, last.name), (first.column_names, last.column_names)
@@ -71,7 +74,7 @@ def knn(
     if k is not None and radius is not None:
         raise click.UsageError("give -k or --radius, not both")
     check_table_name(output, also=(".npz",))
-    request, labels = _read(**inputs)
+    request, labels = _read(output, **inputs)
     kept = request.nearest(k or DEFAULT_K) if radius is None else request.within(radius)
     request.save_neighbours(kept, labels, output, options)
 
@@ -88,7 +91,7 @@ def distances(output: str | None, options: RunOptions, **inputs: Any) -> None:
         raise click.UsageError("the matrix is binary: give -o FILE.npy, or redirect it")
     if Path(output or "").suffix.lower() not in ("", ".npy"):
         raise click.UsageError(f"cannot write {output}: the matrix is written as .npy")
-    _read(**inputs)[0].save_matrix(output, options)
+    _read(output, **inputs)[0].save_matrix(output, options)
 
 
 COMMANDS = [knn, distances]

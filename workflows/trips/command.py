@@ -8,8 +8,8 @@ import click
 
 from pairmill.pipeline.options import RunOptions
 from pairmill.workflows.cli.options import job_options
-from pairmill.workflows.files.names import suffix_of
-from pairmill.workflows.files.output import check_outputs, check_table_name
+from pairmill.workflows.files.names import STDOUT, suffix_of
+from pairmill.workflows.files.output import check_outputs, check_table_name, check_text_name
 
 log = logging.getLogger("pairmill")
 
@@ -57,12 +57,14 @@ def trips(
     from pairmill.workflows.trips.read.stops import build_model
     from pairmill.workflows.trips.write import write_json, write_ranking
 
-    as_json = as_json or suffix_of(output) == ".json"
-    if not as_json:
-        check_table_name(output, also=(".json",))
     if plot is not None:
         check_plot(plot)
-        check_outputs([plot, output], [stops, *solutions])
+        check_outputs([plot, output or STDOUT], [stops, *solutions])
+    as_json = as_json or suffix_of(output) == ".json"
+    if as_json:
+        check_text_name(output, "or drop --json", also=(".json",))
+    else:
+        check_table_name(output, also=(".json",))
     model = build_model(stops, **settings)
     with solution_files(solutions) as files:
         table = rank_files(model, files, options)

@@ -9,7 +9,7 @@ import numpy as np
 
 from pairmill.kernels.trips.layout import DEPOT, unit_vectors
 from pairmill.pipeline.errors import InputError, check_choice
-from pairmill.workflows.files.names import PathLike
+from pairmill.workflows.files.names import PathLike, printable
 from pairmill.workflows.files.output import check_writable, open_output
 from pairmill.workflows.trips.model import Model
 
@@ -130,6 +130,6 @@ def plot_tour(model: Model, tour: np.ndarray, path: PathLike, title: str) -> Non
     axes.xaxis.set_major_formatter(lambda at, _: f"{at - 360 * round(at / 360):.8g}°")
     axes.yaxis.set_major_formatter(lambda at, _: f"{at:.8g}°")
     axes.grid(alpha=0.3)
-    axes.set_title(title, parse_math=False, pad=14)
+    axes.set_title(printable(title), parse_math=False, pad=14)
     with open_output(path) as file:
         figure.savefig(file, format=kind, dpi=130)

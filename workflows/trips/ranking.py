@@ -45,6 +45,6 @@ def rank_files(model: Model, files: tuple[SolutionFile, ...], options: RunOption
     """A row for each file, in the order given. Infeasible ones rank after all the others."""
     result = concatenate(run(RankJob(model, files), options))
     ranks = np.lexsort((result["weariness"], ~result["feasible"])).argsort() + 1
-    names = [os.fsencode(file.name).decode(errors="replace") for file in files]
+    names = [file.name for file in files]
     columns = {key: result[key] for key in ("weariness", "trips", "feasible", "faults")}
     return pa.table({"rank": ranks, "file": names, **columns})

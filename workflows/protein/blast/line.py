@@ -8,7 +8,7 @@ from pathlib import Path
 
 from pairmill.pipeline.errors import InputError, check_choice, warn
 from pairmill.pipeline.options import RunOptions
-from pairmill.workflows.files.names import STDIN, name_of
+from pairmill.workflows.files.names import STDIN, STDOUT, as_unicode, name_of
 from pairmill.workflows.files.output import check_outputs, open_compressing
 from pairmill.workflows.protein.blast.pairwise import Pairwise
 from pairmill.workflows.protein.blast.report import (
@@ -86,7 +86,7 @@ class BlastLine:
     def run(self, output: str | None, options: RunOptions) -> None:
         layout, scheme, filters = Layout.parse(self.outfmt), self._scheme(), self._filters()
         targets = self._targets()
-        check_outputs([output], [self.query, targets])
+        check_outputs([output or STDOUT], [self.query, targets])
         if _is_empty(self.query):  # as in BLAST: a pipeline's last chunk often is
             warn(f"{name_of(self.query)}: there are no queries, so the output is empty")
             with open_compressing(output):
@@ -139,7 +139,7 @@ class BlastLine:
     def _writer(self, layout: Layout, table: HitTable, output: str | None) -> Report:
         heading = Heading(
             self.program,
-            database=self.db or self.subject or "",
+            database=as_unicode(self.db or self.subject or ""),
             is_subject=self.db is None,
             matrix=self.matrix.upper(),
             evalue=self.evalue,

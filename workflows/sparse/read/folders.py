@@ -1,8 +1,10 @@
 """Folders of single-cell counts: a Matrix Market file beside lists of its cells and features."""
 
 import io
+import os
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from itertools import product
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -56,6 +58,15 @@ def read_folder(folder: Path, read_counts: Callable[[str], Any]) -> MatrixFile:
         warn(f"{folder} has no {layout.cells[0]}; the {side} of {counts.name} are taken as cells")
     matrix = next(filter(fits, (usual, usual.T)), usual)
     return cells_by_features(str(folder), matrix, cells, features, types)
+
+
+def files_of_folders(paths: list[str]) -> Iterator[Path]:
+    """Those that reading would use, and any that would be used if they were there."""
+    for folder in map(Path, filter(os.path.isdir, paths)):
+        layout, counts, cells, features = _locate(folder)
+        yield from filter(None, (counts, cells, features))
+        for name, ending in product(layout.cells + layout.features, ("", *COMPRESSED)):
+            yield folder / (name + ending)
 
 
 def has_cells_as_columns(path: str) -> bool:
