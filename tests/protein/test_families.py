@@ -160,6 +160,7 @@ def test_identical_sequences_are_one_family_and_count_once(device):
 def test_sequences_without_residues(device):
     with pytest.warns(InputWarning):
         assert rows(["", "MKW", ""], device=device) == [[0, 0], [0, 2], [1, 1]]
+    assert rows([], device=device) == []
 
 
 def test_memory_and_alignments_grow_only_as_a_family_does(monkeypatch):
@@ -240,6 +241,8 @@ def test_python_refuses_what_only_it_can_be_given():
         protein.families(protein.Database(["MKW"], profiles=profiles))
 
 
-def test_a_fraction_in_the_manner_of_mmseqs_gets_a_warning():
+def test_a_fraction_in_the_manner_of_mmseqs_gets_a_warning_and_so_does_dna():
     with pytest.warns(InputWarning, match="did you mean 80"):
         protein.families(["MKW"], min_coverage=0.8)
+    with pytest.warns(InputWarning, match="sequences: looks like DNA"):
+        protein.families(["ACGT" * 50])

@@ -13,10 +13,16 @@ import numpy as np
 
 MOST_LISTED = 1024  # neighbours kept for one item: fewer save memory, but take more rounds
 ASKED_PER_ITEM = 64  # of the graph, in one round: more take fewer rounds, but list more in vain
+CROWDING_SHARE = 1 / 16  # of a small graph: with more neighbours, a list is likely to go unused
 FREE = -1
 
 Neighbours = Iterable[tuple[int, int, np.ndarray | None]]
 """An item, a bound on its number of neighbours and, unless it is crowded, their list."""
+
+
+def worth_listing(count: int) -> int:
+    """The most neighbours to list before they are asked for, in a graph of `count` items."""
+    return min(MOST_LISTED, max(ASKED_PER_ITEM, int(count * CROWDING_SHARE)))
 
 
 def greedy_cover(

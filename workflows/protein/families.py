@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import count
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -12,7 +11,7 @@ import pyarrow.compute as pc
 from pairmill.kernels.protein.model import Detail
 from pairmill.kernels.ragged import Ragged, offsets_of
 from pairmill.pipeline.dataset import Dataset
-from pairmill.pipeline.errors import InputError, check_number
+from pairmill.pipeline.errors import InputError, check_number, warn
 from pairmill.pipeline.options import RunOptions, for_step
 from pairmill.pipeline.run import one_cluster, run
 from pairmill.workflows.files.arrow import text_array
@@ -20,9 +19,9 @@ from pairmill.workflows.files.names import PathLike
 from pairmill.workflows.files.output import open_compressing
 from pairmill.workflows.protein import cover
 from pairmill.workflows.protein.damage import check_sequences
+from pairmill.workflows.protein.database import Database, Source, as_sequences
 from pairmill.workflows.protein.job import Kin, Thresholds
 from pairmill.workflows.protein.leftovers import as_fasta
-from pairmill.workflows.protein.request import Request
 from pairmill.workflows.protein.sequences import Sequences
 from pairmill.workflows.protein.settings import Scheme, check_per_cent, check_switches
 from pairmill.workflows.protein.statistics import Statistics, statistics_for
@@ -72,10 +71,12 @@ class Families:
                 file.writelines(as_fasta(self.sequences, self.is_representative))
 
 
-def find_families(source: Any, criteria: Criteria, options: RunOptions) -> Families:
-    sequences = Request(source, None, SCHEME).queries
+def find_families(source: Source | Database, criteria: Criteria, options: RunOptions) -> Families:
+    sequences = as_sequences(source, "sequences")
     if sequences.profile is not None:
         raise InputError(f"{sequences.name}: families are made of sequences, not of profiles")
+    if sequences.looks_like_dna:
+        warn(f"{sequences.name}: looks like DNA or RNA, but is scored as protein")
     check_sequences(sequences.data, range(len(sequences)))
     distinct, copy_of = _collapsed(sequences.residues)
     statistics = statistics_for(SCHEME.scoring(), max(sequences.residue_count, 1))
@@ -111,7 +112,7 @@ class _Rounds:
 
     def first(self) -> cover.Neighbours:
         everything = np.arange(len(self._distinct))
-        found = self._search(everything, everything, cover.MOST_LISTED)
+        found = self._search(everything, everything, cover.worth_listing(len(everything)))
         return ((item, bound, listed) for item, bound, listed in found if bound)
 
     def further(self, some: np.ndarray, free: np.ndarray) -> cover.Neighbours:
