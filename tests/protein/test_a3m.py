@@ -95,8 +95,6 @@ def test_one_query_goes_to_a_file_or_to_standard_output(capfd):
     assert gzip.decompress(Path("hits.A3M.gz").read_bytes()).decode() == text
     pairmill("align one.fasta t.fasta -o pair.a3m")
     assert Path("pair.a3m").read_text() == text
-    pairmill("search one.fasta t.fasta -o table.a3m --format table --columns sseqid")
-    assert Path("table.a3m").read_text() == "t\n"
 
 
 def test_a_pair_that_shares_no_column_has_no_row():
@@ -187,7 +185,8 @@ def test_names_never_collide(ids):
         ("--format a3m -o out --header", "not a table"),
         ("--format a3m -o out --translate", "six frames"),
         ("--format a3m -o out --unaligned out", "already reads or writes"),
-        ("--format a3m -o . --unaligned q2.a3m", "already reads or writes"),
+        ("--format a3m -o . --unaligned q2.a3m", r"choose \.fasta"),
+        ("--format table -o out.a3m", r"choose \.tsv"),
         ("-o .", "it is a folder"),
     ],
 )

@@ -180,6 +180,8 @@ def _compare(
     if _is_default("layout") and suffix_of(output) == a3m.SUFFIX:
         layout = "a3m"
     inputs = [queries, targets, scheme["matrix"]]
+    if layout != "table" and (columns is not None or header):
+        raise InputError(f"--format {layout} is not a table: drop --columns and --header")
     if output is not None and layout == "a3m" and a3m.names_folder(output):
         a3m.check_folder(output)
         check_outputs([unaligned], [*inputs, output])
@@ -192,8 +194,6 @@ def _compare(
     check_format(unaligned, FASTA)
     if unaligned == STDOUT and output in (None, STDOUT):
         raise InputError("standard output can take the hits or --unaligned, not both")
-    if layout != "table" and (columns is not None or header):
-        raise InputError(f"--format {layout} is not a table: drop --columns and --header")
     if layout == "a3m" and scheme.get("translate"):
         raise InputError("A3M lines hits up under one protein, and --translate gives six frames")
     fixed = {"pairwise": write.PAIRWISE_COLUMNS, "a3m": a3m.A3M_COLUMNS}
