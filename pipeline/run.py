@@ -22,6 +22,7 @@ from pairmill.pipeline.execute.executors import Executor, open_executor
 from pairmill.pipeline.execute.executors import one_cluster as one_cluster
 from pairmill.pipeline.execute.executors import open_client as open_client
 from pairmill.pipeline.execute.output import PART_SIZES, Draft, Join, no_note, part_name, save_files
+from pairmill.pipeline.execute.rounds import Rounds as Rounds
 from pairmill.pipeline.execute.staging import scheduler_for as scheduler_for
 from pairmill.pipeline.execute.staging import stage as stage
 from pairmill.pipeline.execute.tasks import Groups
@@ -93,6 +94,13 @@ def write(
         return notes
 
 
+@contextmanager
+def in_rounds(job: Job, options: RunOptions) -> Iterator[Rounds]:
+    """For a job whose tiles each depend on the one before. All its rounds have the same workers."""
+    with _start(job, options) as start, closing((rounds := start.rounds()).progress):
+        yield rounds
+
+
 def concatenate(results: Iterable[tuple[Tile, Result]]) -> Result:
     """Join what `run` yields along the rows. A job without tiles gives an empty dict."""
     parts = [result for _, result in results]
@@ -154,6 +162,12 @@ class _Start:
             books = Bookkeeper(work, directory, self.quiet)
             with closing(books.progress), executor.serving(work, books.progress):
                 yield from Window(executor, work, books).results()
+
+    def rounds(self) -> Rounds:
+        def run_round(job: Job) -> list[Result]:
+            return [result for _, result in _Start(job, self.executor, None, True).results(True)]
+
+        return Rounds(self.job, self._plan, self.executor, self._directory, run_round, self.quiet)
 
     def _alone(self) -> tuple[Tile, Result]:
         """A single tile needs no window, which would cost a small call a millisecond."""

@@ -7,6 +7,7 @@ import cupy
 import numpy as np
 
 from pairmill.kernels.cuda import WARP, DeviceArray, Kernel, c_type, ceil_div
+from pairmill.kernels.trips.gpu_anneal import ANNEAL, MATCH
 from pairmill.kernels.trips.layout import DEPOT, MOVES, TURN, Atlas, Trace
 
 THREADS = 128
@@ -31,7 +32,7 @@ def _find_slots(dtype: np.dtype) -> Kernel:
     return Kernel("trips/moves.cu", f"find_slots<{c_type(dtype)}>")
 
 
-COMPILE_CHECKS = [_score_chunks(np.dtype("i4")), _find_slots(np.dtype("u8"))]
+COMPILE_CHECKS = [_score_chunks(np.dtype("i4")), _find_slots(np.dtype("u8")), MATCH, ANNEAL]
 
 
 def upload_atlas(atlas: Atlas) -> Atlas:

@@ -25,6 +25,7 @@ class Status:
     total: float
     rate: float
     elapsed: float
+    remark: str = ""  # says more than the speed would
 
     @property
     def fraction(self) -> float:
@@ -32,7 +33,7 @@ class Status:
 
     @property
     def speed(self) -> str:
-        return f"{amount(self.rate, self.unit)}/s"
+        return self.remark or f"{amount(self.rate, self.unit)}/s"
 
     @property
     def time_left(self) -> str:
@@ -62,13 +63,15 @@ class Progress:
         self._computed, self._start = 0.0, time.monotonic()
         self._next_line: float = LINE_AFTER_SECONDS
         self._bar: Any = None
+        self.remark = ""
 
     @property
     def status(self) -> Status:
         elapsed = time.monotonic() - self._start
         rate = self._computed / elapsed if elapsed else 0
         done = self._resumed + self._computed
-        return Status(self._job.name, self._job.unit, done, float(self._total), rate, elapsed)
+        job = self._job
+        return Status(job.name, job.unit, done, float(self._total), rate, elapsed, self.remark)
 
     def advance(self, cost: float) -> None:
         self._computed += float(cost)

@@ -1,7 +1,8 @@
 """The cost as the competition defines it, one leg at a time, and problems to try it on."""
 
+import functools
 import math
-from itertools import groupby
+from itertools import combinations, groupby, permutations
 
 import numpy as np
 
@@ -29,6 +30,36 @@ def weariness(stops, tour, depot=(90, 0), vehicle_weight=10, radius=6371):
             here, carried = places[stop], carried + weights[stop]
         legs.append(carried * distance(depot, here, radius))
     return math.fsum(legs)
+
+
+def least_weariness(stops, capacity, depot, vehicle_weight):
+    """By brute force: every order of every trip, and every way to part the stops into trips."""
+    places = [*zip(stops["lat"], stops["lon"], strict=True), depot]
+    lengths, weights = [[distance(a, b) for b in places] for a in places], list(stops["weight"])
+
+    def of_trip(backwards):
+        cost, here, carried = 0, -1, vehicle_weight
+        for stop in backwards:
+            cost, here, carried = (
+                cost + carried * lengths[here][stop],
+                stop,
+                carried + weights[stop],
+            )
+        return cost + carried * lengths[here][-1]
+
+    @functools.cache
+    def least(left):
+        if not left:
+            return 0
+        return min(
+            min(map(of_trip, permutations(trip))) + least(tuple(sorted({*left} - {*trip})))
+            for size in range(len(left))
+            for others in combinations(left[1:], size)
+            if sum(weights[stop] for stop in (left[0], *others)) <= capacity
+            for trip in [(left[0], *others)]
+        )
+
+    return least(tuple(range(len(weights))))
 
 
 def random_stops(count, *, scattered_ids=False, seed=0):

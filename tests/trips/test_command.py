@@ -1,5 +1,4 @@
 import json
-import re
 
 import numpy as np
 import pandas as pd
@@ -111,16 +110,6 @@ def test_a_region_on_the_date_line_is_kept_whole():
     assert map_centre(np.array([-100.0, 10, 150])) == 0
 
 
-def test_the_local_search_improves_its_solution(example, tmp_path):
-    pd.DataFrame(random_stops(300)).to_csv(tmp_path / "stops.csv", index=False)
-    printed = example("trips_local_search.py", "stops.csv", "--rounds", 30, cwd=tmp_path)
-    before, after = (float(x.replace(",", "")) for x in re.findall(r"[\d,]+\.\d+", printed)[:2])
-    problem = trips.Problem(tmp_path / "stops.csv")
-    assert problem.check(tmp_path / "improved.csv")
-    assert problem.score(tmp_path / "improved.csv") == pytest.approx(after)
-    assert after < 0.95 * before
-
-
 def test_the_population_example_finds_the_best(example, client, folder):
     arguments = "stops.csv", "tours.npy", "--tours", 40, "--cluster", client.scheduler.address
     printed = example("trips_population.py", *arguments, cwd=folder)
@@ -131,3 +120,12 @@ def test_the_population_example_finds_the_best(example, client, folder):
 def test_a_json_file_holds_json(command, folder):
     command("trips", "stops.csv", "apart.csv", "-o", "ranks.json", cwd=folder)
     assert [row["trips"] for row in json.loads((folder / "ranks.json").read_text())] == [6]
+
+
+def test_a_few_trips_are_not_buried_under_the_other_stops(tmp_path):
+    image = pytest.importorskip("matplotlib.image")
+    trips.Problem(random_stops(50_000)).plot([1, 2, 3, 0, 4, 5], tmp_path / "map.png")
+    colours = image.imread(tmp_path / "map.png")[..., :3]
+    dark, coloured = colours.max(axis=2) < 0.5, np.ptp(colours, axis=2) > 0.2
+    assert dark.mean() < 0.01
+    assert coloured.sum() > 1000

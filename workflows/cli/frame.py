@@ -31,6 +31,7 @@ COMMAND_MODULES: list[str] = [
     "pairmill.workflows.sparse.command",
     "pairmill.workflows.edits.command",
     "pairmill.workflows.trips.command",
+    "pairmill.workflows.trips.solve.command",
     "pairmill.workflows.extrema.command",
 ]
 

@@ -2,6 +2,7 @@
 
 import math
 import os
+from collections import deque
 from collections.abc import Iterable
 from typing import Any, Literal, Unpack
 
@@ -24,6 +25,8 @@ from pairmill.workflows.trips.plot import plot_tour
 from pairmill.workflows.trips.ranking import rank_files, solution_files
 from pairmill.workflows.trips.read.solutions import read_solution, submission_of
 from pairmill.workflows.trips.read.stops import build_model
+from pairmill.workflows.trips.solve.schedule import Budget
+from pairmill.workflows.trips.solve.search import search
 from pairmill.workflows.trips.tours import (
     Batch,
     as_batch,
@@ -76,6 +79,26 @@ class Problem:
         columns = {"id": stops["ids"], "latitude": latitudes, "longitude": longitudes}
         columns["weight"] = stops["weights"]
         return to_output(pa.table({key: array.copy() for key, array in columns.items()}), output)
+
+    @takes_dask()
+    def solve(
+        self,
+        seconds: float | None = None,
+        start: Any = None,
+        seed: int = 0,
+        *,
+        steps: int | None = None,
+        **options: Unpack[RunOptions],
+    ) -> Any:
+        """A feasible tour of little weariness, found by annealing for `seconds`: by default 60.
+
+        It is never worse than `start`, a feasible tour. With `steps` in place of `seconds`, the
+        same call gives the same tour on the same kind of device and number of workers.
+        """
+        with place_of(start):
+            found = search(self._model, Budget.of(seconds, steps), start, seed, options)
+            ((tour, _),) = deque(found, maxlen=1)
+        return tour
 
     @takes_dask("tours")
     def score(self, tours: Any, *, offsets: Any = None, **options: Unpack[RunOptions]) -> Any:

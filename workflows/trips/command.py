@@ -7,7 +7,7 @@ from typing import Any
 import click
 
 from pairmill.pipeline.options import RunOptions
-from pairmill.workflows.cli.options import job_options
+from pairmill.workflows.cli.options import job_options, stacked
 from pairmill.workflows.files.names import STDOUT, suffix_of
 from pairmill.workflows.files.output import check_outputs, check_table_name, check_text_name
 
@@ -24,15 +24,26 @@ def _parse_depot(context: click.Context, option: click.Parameter, text: str) -> 
     return latitude, longitude
 
 
+problem_options = stacked(
+    [
+        click.option(
+            "--depot", default="90,0", show_default=True, metavar="LAT,LON", callback=_parse_depot
+        ),
+        click.option(
+            "--vehicle-weight", default=10.0, show_default=True, help="Carried on every leg."
+        ),
+        click.option("--capacity", default=1000.0, show_default=True, help="Without the vehicle."),
+        click.option(
+            "--radius", default=6371.0, show_default=True, help="Sets the unit of length."
+        ),
+    ]
+)
+
+
 @click.command(short_help="Score and rank solutions of load-dependent routing.")
 @click.argument("stops")
 @click.argument("solutions", nargs=-1, required=True, metavar="SOLUTION...")
-@click.option(
-    "--depot", default="90,0", show_default=True, metavar="LAT,LON", callback=_parse_depot
-)
-@click.option("--vehicle-weight", default=10.0, show_default=True, help="Carried on every leg.")
-@click.option("--capacity", default=1000.0, show_default=True, help="Without the vehicle.")
-@click.option("--radius", default=6371.0, show_default=True, help="Sets the unit of length.")
+@problem_options
 @click.option("--json", "as_json", is_flag=True, help="Print a list, in the order given.")
 @click.option("--plot", metavar="FILE", help="Draw the best solution, as .png, .svg or .pdf.")
 @job_options

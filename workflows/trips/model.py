@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from pairmill.kernels import back_end
-from pairmill.kernels.trips.layout import Atlas
+from pairmill.kernels.trips.layout import DEPOT, Atlas
 from pairmill.pipeline.dataset import Dataset
 from pairmill.pipeline.errors import InputError
 from pairmill.pipeline.job import Workspace
@@ -45,6 +45,10 @@ class Model:
         else:
             rows = np.searchsorted(known, ids).clip(max=len(known) - 1)
         return np.where(known[rows] == ids, rows, -1)
+
+    def ids_of(self, tour: np.ndarray) -> np.ndarray:
+        """For a tour in which each stop is its row plus 1."""
+        return np.append(DEPOT, self.stops["ids"])[tour]
 
     def back_end(self, workspace: Workspace) -> tuple[ModuleType, Atlas]:
         """The kernels of the workspace's device, and the stops there."""

@@ -4,6 +4,7 @@ import importlib.util
 import logging
 from itertools import pairwise
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -92,6 +93,10 @@ def map_centre(longitudes: np.ndarray) -> float:
     return 0.0 if gaps[widest] < 180 else float((around[widest] + gaps[widest] / 2) % 360 - 180)
 
 
+def _line_width(stops: int) -> float:
+    return float(np.clip(60 / np.sqrt(stops), 0.15, 1.5))  # crowded maps need thin lines
+
+
 def plot_tour(model: Model, tour: np.ndarray, path: PathLike, title: str) -> None:
     kind = check_plot(path)
     logging.getLogger("matplotlib.font_manager").setLevel(logging.ERROR)
@@ -104,7 +109,8 @@ def plot_tour(model: Model, tour: np.ndarray, path: PathLike, title: str) -> Non
         model.stops["degrees"],
     )
     places = np.vstack([degrees, model.depot])
-    route = unit_vectors(places)[model.rows_of(tour)]  # the depot is row -1
+    rows = model.rows_of(tour)  # the depot is row -1
+    route, is_served = unit_vectors(places)[rows], np.isin(np.arange(len(places)), rows[rows >= 0])
     depot_at_pole = abs(model.depot[0]) == 90
     centre = map_centre((degrees if depot_at_pole else places)[:, 1])
     step = max(STEP, np.linalg.norm(np.diff(route, axis=0), axis=1).sum() / MOST_POINTS)
@@ -117,16 +123,20 @@ def plot_tour(model: Model, tour: np.ndarray, path: PathLike, title: str) -> Non
 
     figure = Figure(figsize=(14, 7.5), layout="constrained")
     axes = figure.subplots()
-    weight = float(np.clip(60 / np.sqrt(len(tour)), 0.15, 1.5))  # crowded maps need thin lines
+    weight = _line_width(len(tour))
     axes.add_collection(LineCollection(lines, colors=colours, linewidths=weight, alpha=0.7))
     x, y = (places[:, 1] - centre + 180) % 360 - 180 + centre, places[:, 0]
-    axes.scatter(x[:-1], y[:-1], (3 * weight) ** 2, "0.15", linewidths=0, zorder=3, rasterized=True)
+    dots: dict[str, Any] = {"linewidths": 0, "rasterized": True}
+    axes.scatter(x[is_served], y[is_served], (3 * weight) ** 2, "0.15", zorder=3, **dots)
     axes.scatter(
         centre if depot_at_pole else x[-1], y[-1], 160, "red", marker="*", zorder=4, clip_on=False
     )
     left, right = np.clip(axes.get_xlim(), centre - 180, centre + 180)
     bottom, top = np.clip(axes.get_ylim(), -90, 90)
     axes.set(xlim=(left, right), ylim=(bottom, top), xlabel="longitude", ylabel="latitude")
+    # Stops that the tour leaves out are only a backdrop, and do not widen the map.
+    left_out, size = np.flatnonzero(~is_served[:-1]), (1 + 2 * _line_width(len(places))) ** 2
+    axes.scatter(x[left_out], y[left_out], size, "0.82", zorder=0, **dots)
     axes.xaxis.set_major_formatter(lambda at, _: f"{at - 360 * round(at / 360):.8g}°")
     axes.yaxis.set_major_formatter(lambda at, _: f"{at:.8g}°")
     axes.grid(alpha=0.3)

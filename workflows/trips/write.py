@@ -1,4 +1,4 @@
-"""Writing the ranking of solutions, as a table or as JSON."""
+"""Writing a solution, and the ranking of solutions as a table or as JSON."""
 
 import json
 
@@ -7,6 +7,7 @@ import pyarrow as pa
 
 from pairmill.workflows.files.output import open_compressing
 from pairmill.workflows.files.table_output import format_of, write_table
+from pairmill.workflows.trips.read.solutions import submission_of
 
 COLUMNS = ["file", "weariness", "trips", "feasible"]
 
@@ -21,4 +22,9 @@ def write_ranking(table: pa.Table, output: str | None) -> None:
     if format_of(output) != "parquet":  # Arrow would write 1.24e+10
         plain = [np.format_float_positional(x, trim="0") for x in table["weariness"].to_numpy()]
         table = table.set_column(table.column_names.index("weariness"), "weariness", [plain])
+    write_table([table], table.schema, output, header=True)
+
+
+def write_submission(tour: np.ndarray, output: str | None) -> None:
+    table = submission_of(tour)
     write_table([table], table.schema, output, header=True)
