@@ -63,6 +63,17 @@ class Labels:
             return number_array(indices.astype(np.int64))
         return self.naming.ids(self.titles_at(indices))
 
+    def is_shuffle_of(self, other: "Labels") -> bool:
+        """Whether the two have the same ids, each once, but in another order."""
+        if Naming.POSITION in (self.naming, other.naming):
+            return False
+        ours, theirs = (
+            it.ids_at(np.arange(len(it.data["title_offsets"]) - 1)) for it in (self, other)
+        )
+        if ours.equals(theirs) or not pc.all(pc.is_in(ours, theirs)).as_py():
+            return False
+        return len(ours.unique()) == len(ours) == len(theirs)
+
     def accessions_at(self, indices: np.ndarray) -> pa.Array:
         """An id of no known form stays whole."""
         accessions = self.ids_at(indices)

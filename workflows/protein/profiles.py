@@ -16,13 +16,26 @@ STANDARD = 20
 UNKNOWN_SCORE = -1  # for the other letters, where a profile has only 20 columns; BLAST's for X
 
 
+def _in_our_order(profile: Any, index: int) -> np.ndarray:
+    """A data frame's columns go by their letters, if they have any."""
+    labels = getattr(profile, "column_names", getattr(profile, "columns", ()))  # Arrow's first
+    theirs, array = [str(label).upper() for label in labels], np.asarray(profile)
+    if not set(theirs) & set(PROFILE_LETTERS):
+        return array
+    if sorted(theirs) != sorted(ours := PROFILE_LETTERS[: len(theirs)]):
+        raise InputError(
+            f"profile {index} has the columns {' '.join(theirs)}; give those of {ours}"
+        )
+    return array[:, [theirs.index(letter) for letter in ours]]
+
+
 def profile_table(profiles: Any, lengths: np.ndarray) -> np.ndarray:
     """One table for all the queries, from a 3-D array or a 2-D array for each."""
     if isinstance(profiles, np.ndarray) and profiles.ndim == 2 and len(lengths) == 1:
         profiles = [profiles]
     if not isinstance(profiles, Sequence | np.ndarray) or len(profiles) != len(lengths):
         raise InputError(f"profiles must hold one array for each of the {len(lengths):,} queries")
-    arrays = [np.asarray(profile) for profile in profiles]
+    arrays = [_in_our_order(profile, index) for index, profile in enumerate(profiles)]
     if not arrays:
         return np.empty((0, TABLE_WIDTH), np.int8)
     width = arrays[0].shape[-1] if arrays[0].ndim else 0

@@ -174,6 +174,9 @@ class Request:
         if len(queries) != len(targets):
             counts = f"{queries.name} has {len(queries):,} and {targets.name} has {len(targets):,}"
             raise InputError(f"align pairs sequence i with sequence i, but {counts}")
+        if queries.labels.is_shuffle_of(targets.labels):
+            both = f"{queries.name} and {targets.name}"
+            warn(f"{both} have the same ids in another order, and align pairs them by position")
         job = Pairs(queries.data, targets.data, self.scoring, detail_for(columns))
         statistics = self._statistics(columns, required=False)
         return Question(job, self._table(statistics, columns, Filters()))

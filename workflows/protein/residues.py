@@ -18,6 +18,9 @@ STOP, UNKNOWN = LETTERS.index("*"), LETTERS.index("X")
 ASCII_OF_CODE = np.frombuffer(LETTERS.encode(), np.uint8)
 LONGEST_SEQUENCE = 10_000_000
 
+# What BioMart writes where it has no sequence. Such a record has no residues.
+PLACEHOLDERS = ("Sequence unavailable", "No UTR is annotated for this transcript")
+
 _UPPER_CASE = 0xDF
 _BLANK, _GAP, _INVALID = range(253, 256)
 _NOT_LETTERS = np.full(256, _INVALID, np.uint8)
@@ -67,6 +70,9 @@ def encode(
         stops = lasts[codes[lasts] == STOP]
         codes, offsets = _without(codes, offsets, stops)
         is_lower = None if is_lower is None else np.delete(np.delete(is_lower, blanks), stops)
+    if len(words := _placeholders(codes, offsets)):
+        codes, offsets = _without(codes, offsets, words)
+        is_lower = None if is_lower is None else np.delete(is_lower, words)
 
     residues, ids = Ragged(codes, offsets), naming.ids(titles)
     if residues.lengths.max(initial=0) > LONGEST_SEQUENCE:
@@ -77,6 +83,17 @@ def encode(
         NO_RUNS if is_lower is None else runs_of(is_lower),
     )
     return Records(residues, text_bytes(titles), naming, hashes, gaps, lowercase)
+
+
+def _placeholders(codes: np.ndarray, offsets: np.ndarray) -> np.ndarray:
+    """The places of their letters, in order."""
+    found, lengths = [], np.diff(offsets)
+    for words in PLACEHOLDERS:
+        letters = [LETTERS.index(letter) for letter in words.upper().replace(" ", "")]
+        starts = offsets[:-1][lengths == len(letters)]
+        places = starts[codes[starts] == letters[0], None] + np.arange(len(letters))
+        found.append(places[(codes[places] == letters).all(axis=1)].ravel())
+    return np.sort(np.concatenate(found))
 
 
 def _without(codes: np.ndarray, offsets: np.ndarray, places: np.ndarray) -> tuple[np.ndarray, ...]:

@@ -12,6 +12,7 @@ from pairmill.workflows.files.names import PathLike, name_of
 from pairmill.workflows.files.reading import read_text
 
 LARGEST_SCORE = 32767
+MOST_MATRIX_BYTES = 2**20
 STAND_INS = {"U": "C", "O": "K"}  # selenocysteine and pyrrolysine
 BLAST_GAP_COSTS = {  # BLAST's matrices, and its default costs of opening and extending with each
     "BLOSUM45": (14, 2),
@@ -106,7 +107,9 @@ def _read_matrix(path: PathLike) -> np.ndarray:
     name = name_of(path)
     lines = [
         (f"{name}, line {number}", words)
-        for number, line in enumerate(read_text(path).upper().split("\n"), start=1)
+        for number, line in enumerate(
+            read_text(path, MOST_MATRIX_BYTES).upper().split("\n"), start=1
+        )
         if (words := line.partition("#")[0].split())
     ]
     if not lines:

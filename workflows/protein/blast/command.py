@@ -57,9 +57,12 @@ class _BlastCommand(click.Command):
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         known = {flag: option for option in self.get_params(ctx) for flag in option.opts}
-        words = iter(args)
+        words, inputs = iter(args), set()
         for word in words:
             flag, equals, _ = word.partition("=")
+            if flag in inputs:  # click would keep only the last
+                raise click.UsageError(f"{flag} is given twice: join the files into one", ctx)
+            inputs |= {flag} & {"-query", "-subject", "-db"}
             if flag in known:
                 if not equals and not getattr(known[flag], "is_flag", False):
                     next(words, None)  # its value

@@ -11,7 +11,7 @@ from pairmill.workflows.files.names import PathLike, name_of, stem_of
 from pairmill.workflows.files.reading import decode, read_chunks
 from pairmill.workflows.protein.read.fasta import read_fasta
 from pairmill.workflows.protein.read.fastq import as_fasta, is_fastq
-from pairmill.workflows.protein.read.foreign import refuse_foreign_database
+from pairmill.workflows.protein.read.foreign import check_lookalike, refuse_foreign_database
 from pairmill.workflows.protein.read.prepared import MAGIC
 from pairmill.workflows.protein.read.pssm import is_pssm, read_pssm
 from pairmill.workflows.protein.read.strings import read_strings
@@ -43,4 +43,5 @@ def _read(path: PathLike, name: str) -> Iterator[Records]:
     elif is_fastq(head):
         yield from read_fasta(name, as_fasta(name, chain([head], chunks)))
     else:
+        check_lookalike(name, head)
         yield from read_fasta(name, chain([head], chunks))

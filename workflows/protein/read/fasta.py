@@ -18,7 +18,9 @@ from pairmill.workflows.files.threads import parsed_in_order
 from pairmill.workflows.protein.labels import Naming
 from pairmill.workflows.protein.residues import LONGEST_SEQUENCE, Records, encode
 
-HEADER, COMMENT, NEWLINE, SPACE = b">;\n "
+HEADER, COMMENT, A3M_COMMENT, NEWLINE, SPACE = b">;#\n "
+# HH-suite's records of secondary structure, solvent accessibility and their confidence.
+_ANNOTATION = r"^(ss|sa|aa)_(dssp|pred|conf)(\s|$)"
 LONGEST_LINE = 4 * LONGEST_SEQUENCE  # bytes, which leaves room for gaps and blanks
 # Smaller pieces stay in a core's cache, but their threads wait more for the interpreter's lock.
 CHUNKS_IN_PIECE = 4
@@ -96,9 +98,8 @@ def _parse(name: str, piece: _Piece) -> _Parsed:
     if (widths := ends - starts).max() > LONGEST_LINE:
         limit = f"a sequence may have {LONGEST_SEQUENCE:,} residues"
         raise _Fault(int(widths.argmax()), None, f"longer than {LONGEST_LINE:,} bytes; {limit}")
-    firsts = data[starts]
-    headers = np.flatnonzero(firsts == HEADER)
-    plain = np.flatnonzero((firsts != HEADER) & (firsts != COMMENT))
+    starts += data[starts] == 0  # MMseqs2 and ffindex end each alignment with one NUL
+    titles, headers, plain = _sorted_lines(data, starts, ends)
     lines = text_bytes(_spans(data, starts[plain], ends[plain]))
     offsets = lines.offsets[np.append(np.searchsorted(plain, headers), len(plain))]
 
@@ -108,13 +109,31 @@ def _parse(name: str, piece: _Piece) -> _Parsed:
 
     if (stray := lines.values[: offsets[0]] > SPACE).any():
         raise fault(int(stray.argmax()), "not FASTA: no line before it starts with '>'", 0)
-    titles, foreign = _spans(data, starts[headers] + 1, ends[headers]), None
+    foreign = None
     if others := _not_utf8(titles):
         titles, raw = _decoded(titles, others)
         foreign = headers[others[0]], raw
     letters = Ragged(lines.values[offsets[0] :], offsets - offsets[0])
     titles = pc.ascii_trim_whitespace(titles)
     return _Parsed(encode(name, letters, titles, Naming.FIRST_WORD, fault), len(ends), foreign)
+
+
+def _sorted_lines(
+    data: np.ndarray, starts: np.ndarray, ends: np.ndarray
+) -> tuple[pa.Array, np.ndarray, np.ndarray]:
+    """The sequences' titles, the lines that have those, and the lines of their residues."""
+    firsts = data[starts]
+    is_header = firsts == HEADER
+    is_plain = ~is_header & (firsts != COMMENT) & (firsts != A3M_COMMENT)
+    headers = np.flatnonzero(is_header)
+    titles = _spans(data, starts[headers] + 1, ends[headers])
+    if (data.take(starts[headers] + len(">ss"), mode="clip") == ord("_")).any():
+        is_kept = pc.invert(pc.match_substring_regex(titles, _ANNOTATION))
+        kept = pc.indices_nonzero(is_kept).to_numpy()
+        if len(kept) < len(headers):
+            is_plain &= np.isin(is_header.cumsum() - 1, [-1, *kept.tolist()])
+            titles, headers = titles.filter(is_kept), headers[kept]
+    return titles, headers, np.flatnonzero(is_plain)
 
 
 def _spans(data: np.ndarray, starts: np.ndarray, ends: np.ndarray) -> pa.Array:

@@ -1,11 +1,11 @@
-"""Knowing other programs' databases, to say how each is converted."""
+"""Knowing other programs' databases, and files that only look like FASTA, to say what to do."""
 
 import os
 import re
 import shlex
 from pathlib import Path
 
-from pairmill.pipeline.errors import InputError
+from pairmill.pipeline.errors import InputError, warn
 from pairmill.workflows.files.names import PathLike
 
 DIAMOND_MAGIC = (0x24AF8A415EE186D).to_bytes(8, "little")
@@ -13,6 +13,24 @@ DIAMOND_MAGIC = (0x24AF8A415EE186D).to_bytes(8, "little")
 _BLAST_PART = re.compile(r"(\.\d{2,3})?\.[pn][a-z]{2}$")
 _BLAST_INDEXES = (".pin", ".pal", ".nin", ".nal")
 _MMSEQS_PART = re.compile(r"(_h)?(\.(dbtype|index|lookup|source|idx|\d+))?$")
+
+_PIR = re.compile(rb"\s*>(P1|F1|DL|DC|RL|RC|N1|N3|XX);")
+_NAMES = "Ala Arg Asn Asp Cys Gln Glu Gly His Ile Leu Lys Met Phe Pro Ser Thr Trp Tyr Val Xaa"
+_NAME = _NAMES.replace(" ", "|").encode()
+_THREE_LETTERS = re.compile(rb"\s*>.*\n\s*(((%s)[ -]?){4}|((%s)[ -]){4})" % (_NAME, _NAME.upper()))
+_COMPLEX = re.compile(rb"#\d+(,\d+)+\t\d")  # ColabFold's lengths, then its numbers of copies
+
+
+def check_lookalike(name: str, head: bytes) -> None:
+    """For files whose every line FASTA would take, but in another sense."""
+    if _PIR.match(head):
+        raise InputError(
+            f"{name} is in the PIR format, with a description under each title; convert it to FASTA"
+        )
+    if _THREE_LETTERS.match(head):
+        raise InputError(f"{name} spells residues with three letters; write one letter for each")
+    if _COMPLEX.match(head):
+        warn(f"{name} is the alignment of a complex, so a record may join several chains")
 
 
 def refuse_foreign_database(path: PathLike) -> None:

@@ -22,6 +22,10 @@ def read_strings(source: Any, name: str) -> Iterator[Records]:
     if isinstance(source, bytes) or not isinstance(source, Iterable):
         kind = type(source).__name__
         raise InputError(f"{name} must be a file, a list or a dict, not {kind}")
+    if hasattr(type(source), "__bytes__"):  # Biopython's Seq or SeqRecord iterates by letter
+        source = [source]
+    elif isinstance(source, pa.Array | pa.ChunkedArray):
+        source = source.to_pylist()
     if hasattr(source, "columns"):  # iterating would give their names, which are letters too
         raise InputError(f"{name} is a table; pass its column of sequences, or a dict")
     if isinstance(source, list | tuple) and source and _names_a_file(source[0]):
