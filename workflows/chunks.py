@@ -64,13 +64,16 @@ def _has_dask(value: Any) -> bool:
     return is_dask(_first(value))
 
 
+def _is_cudf_series(value: Any) -> bool:
+    return type(value).__module__.startswith("cudf") and getattr(value, "ndim", None) == 1
+
+
 def _without_cudf_series(value: Any) -> Any:
     """Frames stay, for the readers that can use them on the card."""
-    kinds = sys.modules["cudf"].Series, sys.modules["cudf"].Index
     if isinstance(value, dict):  # of columns, which may be of several kinds
-        has_series = any(isinstance(it, kinds) for it in value.values())
+        has_series = any(map(_is_cudf_series, value.values()))
         return {key: on_host(it) for key, it in value.items()} if has_series else value
-    if not isinstance(_first(value), kinds):
+    if not _is_cudf_series(_first(value)):
         return value
     return list(map(on_host, value)) if isinstance(value, list | tuple) else on_host(value)
 
