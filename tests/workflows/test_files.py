@@ -18,7 +18,7 @@ import pyarrow as pa
 import pytest
 from xopen import zstd
 
-from pairmill import InputError, RunError, edits, protein, trips
+from pairmill import InputError, RunError, edits, extrema, protein, trips
 from pairmill.workflows.files.arrow import number_array, string_array
 from pairmill.workflows.files.output import check_writable, open_output
 from pairmill.workflows.files.reading import read_text
@@ -289,3 +289,12 @@ def test_a_full_standard_output_is_a_clear_error(inputs, line):
         done = finish_into(full, line)
     assert done.returncode == 1
     assert "cannot write standard output: No space left" in done.stderr
+
+
+@pytest.mark.parametrize("pack", [bytes, gzip.compress])
+def test_no_array_of_a_npy_file_is_passed_over(tmp_path, pack):
+    np.save(saved := io.BytesIO(), np.eye(2))
+    (tmp_path / "x.npy").write_bytes(pack(saved.getvalue() * 2))
+    for read in (extrema.argmax, lambda path: read_matrices([path])):
+        with pytest.raises(InputError, match=r"x\.npy holds several arrays"):
+            read(str(tmp_path / "x.npy"))

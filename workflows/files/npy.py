@@ -33,13 +33,24 @@ def open_npy(path: PathLike) -> np.ndarray:
         if os.fspath(path) == STDIN or not file.seekable():
             return read_npy(file, name)
         with _naming_damage(name):
-            return np.load(path, mmap_mode="r")
+            array = np.load(path, mmap_mode="r")
+        file.seek(array.offset + array.nbytes)
+        _refuse_more(file, name)
+        return array
 
 
 def read_npy(file: IO[bytes], name: str) -> np.ndarray:
     """The array in a stream, such as a pipe or a member of an archive."""
     with _naming_damage(name):
-        return npy.read_array(SimpleNamespace(read=file.read))  # NumPy would seek in a real file
+        array = npy.read_array(SimpleNamespace(read=file.read))  # NumPy would seek in a real file
+    _refuse_more(file, name)
+    return array
+
+
+def _refuse_more(file: IO[bytes], name: str) -> None:
+    """`np.save` in a loop, or `cat`, leaves arrays of which `np.load` gives just the first."""
+    if file.read(len(npy.MAGIC_PREFIX)) == npy.MAGIC_PREFIX:
+        raise InputError(f"{name} holds several arrays, one after another; save them as one")
 
 
 @contextmanager
