@@ -34,10 +34,11 @@ _UNIT_OR_ACCENT = re.compile(r"\([^()]*\)|\[[^][]*\]|[^a-z0-9]")
 
 @dataclass(frozen=True)
 class Columns:
-    """The wanted columns, as text or as the source typed them."""
+    """The wanted columns, as text or as the source typed them, and the source's names for them."""
 
     source: str
     arrays: dict[str, pa.ChunkedArray]
+    names: dict[str, str]
     lines: np.ndarray | None = None  # of a text file
 
     def place(self, row: int) -> str:
@@ -55,7 +56,9 @@ def find_columns(names: Iterable[object], wanted: Synonyms) -> dict[str, list[in
     return match_columns((_UNIT_OR_ACCENT.sub("", name) for name in letters), wanted)
 
 
-def _locate(names: Sequence[object], wanted: Synonyms, place: str) -> dict[str, int]:
+def _locate(
+    names: Sequence[object], wanted: Synonyms, extras: Sequence[str], place: str
+) -> dict[str, int]:
     found = find_columns(names, wanted)
     for column, synonyms in wanted.items():
         if column not in found:
@@ -65,18 +68,27 @@ def _locate(names: Sequence[object], wanted: Synonyms, place: str) -> dict[str, 
             )
         if len(found[column]) > 1:
             raise InputError(f"{place}: more than one column is named {names[found[column][0]]!r}")
-    return {column: positions[0] for column, positions in found.items()}
+    chosen = {column: positions[0] for column, positions in found.items()}
+    others = find_columns(names, {extra: [extra] for extra in extras})
+    return chosen | {extra: at[0] for extra, at in others.items() if at[0] not in chosen.values()}
+
+
+def _names_at(names: Sequence[object], positions: dict[str, int]) -> dict[str, str]:
+    return {column: str(names[at]) for column, at in positions.items()}
 
 
 def is_table(source: object) -> bool:
     return isinstance(source, Mapping) or nw.dependencies.is_into_dataframe(source)
 
 
-def read_columns(source: Any, wanted: Synonyms, what: str) -> Columns:
-    """From a data frame or a dict of columns, which messages call `what`, or from a file."""
+def read_columns(source: Any, wanted: Synonyms, what: str, extras: Sequence[str] = ()) -> Columns:
+    """From a data frame or a dict of columns, which messages call `what`, or from a file.
+
+    `extras` are the names of further columns, to be read if they are there.
+    """
     if not isinstance(source, str | os.PathLike):
-        return _from_table(source, wanted, what)
-    return _from_parquet(source, wanted) if is_parquet(source) else _from_text(source, wanted)
+        return _from_table(source, wanted, extras, what)
+    return (_from_parquet if is_parquet(source) else _from_text)(source, wanted, extras)
 
 
 def _check_rows(rows: int, name: str) -> None:
@@ -84,7 +96,7 @@ def _check_rows(rows: int, name: str) -> None:
         raise InputError(f"{name} has {rows:,} rows; the limit is {MOST_ROWS:,}")
 
 
-def _from_table(table: Any, wanted: Synonyms, name: str) -> Columns:
+def _from_table(table: Any, wanted: Synonyms, extras: Sequence[str], name: str) -> Columns:
     if not is_table(table):
         raise InputError(f"{name} must be a table or a file's path, not {type(table).__name__}")
     if nw.dependencies.is_pandas_like_dataframe(table):
@@ -93,8 +105,9 @@ def _from_table(table: Any, wanted: Synonyms, name: str) -> Columns:
     try:
         frame = nw.from_native(pa.table(table) if isinstance(table, Mapping) else table)
         _check_rows(len(frame), name)
-        positions = _locate(frame.columns, wanted, name)
-        return Columns(name, {key: _as_arrow(frame[:, at]) for key, at in positions.items()})
+        positions = _locate(frame.columns, wanted, extras, name)
+        arrays = {key: _as_arrow(frame[:, at]) for key, at in positions.items()}
+        return Columns(name, arrays, _names_at(frame.columns, positions))
     except (pa.ArrowException, nw.exceptions.NarwhalsError, OverflowError) as error:
         raise InputError(f"{name}: {error}") from error
 
@@ -117,25 +130,33 @@ def is_parquet(path: PathLike) -> bool:
         return False  # the text reader reports it
 
 
-def _from_parquet(path: PathLike, wanted: Synonyms) -> Columns:
+def _from_parquet(path: PathLike, wanted: Synonyms, extras: Sequence[str]) -> Columns:
     name = name_of(path)
     try:
         with pyarrow.parquet.ParquetFile(path) as file:
             _check_rows(file.metadata.num_rows, name)
             names = file.schema_arrow.names
-            chosen = {key: names[at] for key, at in _locate(names, wanted, name).items()}
+            chosen = _names_at(names, _locate(names, wanted, extras, name))
             table = file.read(list(chosen.values()))
             table.validate(full=True)
     except (pa.ArrowException, OSError, UnicodeError) as error:
         raise InputError(f"{name}: not a readable Parquet file ({error})") from error
-    return Columns(name, {key: table[column] for key, column in chosen.items()})
+    return Columns(name, {key: table[column] for key, column in chosen.items()}, chosen)
 
 
-def _from_text(path: PathLike, wanted: Synonyms) -> Columns:
+def _from_text(path: PathLike, wanted: Synonyms, extras: Sequence[str]) -> Columns:
     name = name_of(path)
-    text = read_text(path, MOST_TEXT_BYTES)
-    line, delimiter, header = _find_header(text.split("\n", MOST_TITLE_LINES), wanted, name)
-    positions = _locate(header, wanted, f"{name}, line {line}")
+
+    def layout(text: str) -> tuple[int, str, list[str], dict[str, int]]:
+        line, delimiter, header = _find_header(text.split("\n", MOST_TITLE_LINES), wanted, name)
+        return line, delimiter, header, _locate(header, wanted, extras, f"{name}, line {line}")
+
+    def check_head(head: str) -> None:
+        if head.count("\n") >= MOST_TITLE_LINES:
+            layout(head)
+
+    text = read_text(path, MOST_TEXT_BYTES, check_head=check_head)
+    line, delimiter, header, positions = layout(text)
     body = "".join(text.split("\n", line)[line:])
     _check_rows(body.count("\n"), name)
     if (fields := _split_regular(body, delimiter, len(header))) is not None:
@@ -149,7 +170,7 @@ def _from_text(path: PathLike, wanted: Synonyms) -> Columns:
     fields = [pc.utf8_trim_whitespace(field) for field in fields]
     filled = reduce(pc.or_, (pc.not_equal(field, "") for field in fields))
     arrays = {key: fields[at].filter(filled) for key, at in positions.items()}
-    return Columns(name, arrays, lines[filled.to_numpy()])
+    return Columns(name, arrays, _names_at(header, positions), lines[filled.to_numpy()])
 
 
 def _find_header(lines: list[str], wanted: Synonyms, name: str) -> tuple[int, str, list[str]]:

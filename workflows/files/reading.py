@@ -7,8 +7,9 @@ import math
 import os
 import re
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
+from itertools import chain
 from pathlib import Path
 from typing import IO, Any
 
@@ -130,14 +131,21 @@ def decode(text: bytes, place: str | None = None) -> str:
     return text.decode(encoding)
 
 
-def read_text(path: PathLike, most_bytes: float = math.inf, *, letters_count: bool = False) -> str:
+def read_text(
+    path: PathLike,
+    most_bytes: float = math.inf,
+    *,
+    letters_count: bool = False,
+    check_head: Callable[[str], object] | None = None,
+) -> str:
     """A whole text file. Split it on "\\n": `str.splitlines` also breaks at other characters.
 
     `letters_count` says that a wrong guess at the encoding would change the answer.
+    `check_head` sees the first lines of a long file, and may refuse it before the rest is read.
     """
     name = name_of(path)
     with naming_shortage(name):
-        content = _read_whole(path, most_bytes)
+        content = _read_whole(path, most_bytes, check_head)
         try:
             return content.decode()
         except UnicodeDecodeError as error:
@@ -145,11 +153,17 @@ def read_text(path: PathLike, most_bytes: float = math.inf, *, letters_count: bo
         return decode(content, f"{name}, line {line}" if letters_count else None)
 
 
-def _read_whole(path: PathLike, most_bytes: float) -> bytes:
+def _read_whole(
+    path: PathLike, most_bytes: float, check_head: Callable[[str], object] | None
+) -> bytes:
     stored = Path(path).stat().st_size if os.path.isfile(path) else 0  # noqa: PTH113
     if stored > most_bytes:
         raise _too_large(name_of(path), most_bytes)
-    return joined_text(read_chunks(path), name_of(path), most_bytes)
+    chunks = read_chunks(path)
+    head, following = next(chunks, b""), next(chunks, b"")
+    if check_head and following:
+        check_head(decode(joined_text([head], name_of(path)).rpartition(b"\n")[0]))
+    return joined_text(chain([head, following], chunks), name_of(path), most_bytes)
 
 
 def joined_text(pieces: Iterable[bytes], name: str, most_bytes: float = math.inf) -> bytes:

@@ -231,7 +231,8 @@ class Problem:
 def to_tour(submission: Any) -> Any:
     """The tour of a table or file of stop ids and trip ids, with a 0 around every trip.
 
-    Trips come in order of first appearance, each with its rows in their own order.
+    Trips come in order of first appearance, each with its rows in their own order, unless a
+    column such as stop_sequence states another.
     """
     return read_solution(submission, None).tour
 

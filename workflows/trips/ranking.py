@@ -1,7 +1,6 @@
 """Scoring and checking many solution files."""
 
 import os
-import shutil
 import tempfile
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -15,7 +14,7 @@ from pairmill.pipeline.options import RunOptions
 from pairmill.pipeline.run import concatenate, run
 from pairmill.workflows.files.columns import MOST_TEXT_BYTES
 from pairmill.workflows.files.names import STDIN, PathLike, name_of
-from pairmill.workflows.files.reading import open_bytes
+from pairmill.workflows.files.reading import CHUNK_BYTES, open_bytes
 from pairmill.workflows.trips.job import RankJob, SolutionFile, digest_of
 from pairmill.workflows.trips.model import Model
 
@@ -35,7 +34,8 @@ def _describe(given: PathLike, spare: Path) -> SolutionFile:
     name, path = name_of(given), Path(given).resolve()
     if os.fspath(given) == STDIN or not os.path.isfile(path):  # noqa: PTH113 (never raises)
         with open_bytes(given) as source, (path := spare).open("wb") as copy:
-            shutil.copyfileobj(source, copy)
+            while copy.tell() <= MOST_TEXT_BYTES and (chunk := source.read(CHUNK_BYTES)):
+                copy.write(chunk)
     if (size := path.stat().st_size) > MOST_TEXT_BYTES:
         raise InputError(f"{name} is over the limit of {MOST_TEXT_BYTES:,} bytes")
     return SolutionFile(name, str(path), size, digest_of(path, name))

@@ -66,11 +66,6 @@ def _is_ragged(tours: Any) -> bool:
     return len(tours) > 0 and (isinstance(tours[0], list | tuple | range) or _ndim(tours[0]) > 0)
 
 
-def _is_column(tours: Any) -> bool:
-    """A host table's column, whose cells may be whole tours."""
-    return nw.dependencies.is_into_series(tours) and not nw.dependencies.is_cudf_series(tours)
-
-
 def _ndim(value: Any) -> int:
     return getattr(value, "ndim", 0)
 
@@ -91,6 +86,8 @@ def _is_submission(source: Any) -> bool:
 
 def as_integers(values: Any, name: str) -> Any:
     """A NumPy array, or a CuPy one if `values` is on a card. Call within `place_of`."""
+    if np.ma.is_masked(values):  # NumPy would hand over what lies under the mask
+        raise InputError(f"{name} must not be masked; to leave stops out of tours, use `filled(0)`")
     try:
         if is_on_card(values):
             array = as_cupy(values)
@@ -137,7 +134,7 @@ def as_batch(tours: Any, offsets: Any, model: Model | None) -> Batch:
     source = name_of(tours) if _is_path(tours) else ""
     if isinstance(tours, Iterator):
         tours = list(tours)
-    elif _is_column(tours):
+    elif nw.dependencies.is_into_series(tours):  # whose cells may be whole tours
         tours = nw.from_native(tours, series_only=True).to_numpy()
     if offsets is None and _is_ragged(tours):
         return _join(tours)

@@ -32,6 +32,13 @@ def as_text(columns: Columns, name: str) -> pa.ChunkedArray:
     return text
 
 
+def is_blank(array: pa.ChunkedArray) -> bool:
+    is_text = array.type in (pa.string(), pa.large_string())
+    return pc.all(
+        pc.equal(array, "") if is_text else array.is_null(nan_is_null=True), min_count=0
+    ).as_py()
+
+
 def _shown(text: pa.ChunkedArray, row: int) -> str:
     return repr(text[row].as_py()[:40])
 

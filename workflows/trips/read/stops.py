@@ -1,19 +1,24 @@
 """From a table of stops and a vehicle's figures to a checked `Model`."""
 
+import re
+from collections.abc import Iterator
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
 
 from pairmill.kernels.trips.layout import DEPOT, build_atlas
 from pairmill.pipeline.dataset import Dataset
-from pairmill.pipeline.errors import InputError, check_number
-from pairmill.workflows.files.columns import read_columns
+from pairmill.pipeline.errors import InputError, check_number, warn
+from pairmill.workflows.files.columns import Columns, find_columns, read_columns
 from pairmill.workflows.trips.model import Model
 from pairmill.workflows.trips.read.numbers import real_numbers, whole_numbers
 
+# A plain "id" goes before these, yet beside one of them it may only number the rows.
+BARE_NAMES = ("gift", "stop", "customer", "node")
 STOP_NAMES = (
     *("giftid", "stopid", "customerid", "nodeid", "locationid", "orderid", "id"),
-    *("gift", "stop", "customer", "node"),
+    *BARE_NAMES,
 )
 STOP_COLUMNS = {
     "stop id": STOP_NAMES,
@@ -52,11 +57,28 @@ def _within(name: str, value: Any, low: float, high: float) -> float:
     return float(value)
 
 
+def rival_ids(columns: Columns, ids: np.ndarray) -> Iterator[tuple[str, np.ndarray]]:
+    """The name and values of each column that says otherwise than a plain "id"."""
+    if find_columns([columns.names["stop id"]], {"plain": ["id"]}):
+        for key in filter(columns.arrays.__contains__, BARE_NAMES):
+            with suppress(InputError):  # a customer's name is no rival
+                if ((others := whole_numbers(columns, key)) != ids).any():
+                    yield columns.names[key], others
+
+
 def _read_stops(source: Any) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    columns = read_columns(source, STOP_COLUMNS, "the stops")
+    columns = read_columns(source, STOP_COLUMNS, "the stops", BARE_NAMES)
     ids = whole_numbers(columns, "stop id")
     if not len(ids):
         raise InputError(f"{columns.source}: there are no stops")
+    for rival, _ in rival_ids(columns, ids):
+        warn(
+            f"{columns.source}: the stops go by the column {columns.names['stop id']!r}; "
+            f"if solutions go by {rival!r}, name that one StopId"
+        )
+    for name in (columns.names["latitude"], columns.names["longitude"]):
+        if re.search(r"[(\[]rad", name, re.IGNORECASE):
+            raise InputError(f"{columns.source}: the column {name!r} must be in degrees")
     latitudes, longitudes, weights = real_numbers(columns, ["latitude", "longitude", "weight"])
     refuse = columns.refuse
     refuse(ids == DEPOT, lambda _: "the id 0 stands for the depot, so no stop may have it")
