@@ -180,6 +180,7 @@ def test_names_never_collide(ids):
         ("--format a3m", "holds one query, and q.fasta has 4; give -o a folder"),
         ("-o out.a3m", "holds one query"),
         ("--format a3m -o out.tsv", "name a folder, or FILE.a3m"),
+        *((f"--format a3m -o out.{end}", "name a folder") for end in ("fa", "aln", "zip", "gz")),
         ("--format a3m -o one.fasta", "name a folder"),
         ("--format a3m -o no/such", "there is no folder"),
         ("--format a3m -o out --header", "not a table"),
@@ -195,6 +196,11 @@ def test_refusals_leave_nothing(flags, message):
     with pytest.raises(InputError, match=message):
         pairmill(f"search q.fasta t.fasta {flags}")
     assert set(Path().iterdir()) == before
+
+
+def test_a_final_slash_makes_any_name_a_folders():
+    pairmill("search one.fasta t.fasta --format a3m -o for.fasta/")
+    assert list(read_folder("for.fasta")) == ["q0.a3m"]
 
 
 def test_an_input_in_the_folder_is_not_replaced():

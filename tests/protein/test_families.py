@@ -222,6 +222,7 @@ def test_the_command_writes_two_columns_and_the_representatives(capfd):
         ("--representatives out -o out", "already reads or writes"),
         ("--representatives no/such.fasta", "there is no folder"),
         ("--representatives -", "not both"),
+        ("--representatives kept.csv", "choose .fasta"),
         ("-o out.xlsx", "choose .tsv"),
     ],
 )

@@ -30,6 +30,11 @@ _FORMATS = " ".join(
 ).split()
 
 
+def promises_format(path: PathLike) -> bool:
+    """Whether its ending names a format, or a way of compressing."""
+    return Path(path).suffix.lower() in (*_FORMATS, *_LEVELS)
+
+
 def check_format(path: PathLike | None, written: Collection[str], advice: str = "") -> None:
     """Refuse a name that promises a format, unless it is one of those `written`."""
     if (suffix := suffix_of(path)) in _FORMATS and suffix not in written:

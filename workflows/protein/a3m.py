@@ -18,7 +18,12 @@ from pairmill.pipeline.job import Result, Writer
 from pairmill.pipeline.planning import Tile
 from pairmill.workflows.files.arrow import Strings, string_array, text_array, text_bytes
 from pairmill.workflows.files.names import STDOUT, PathLike, suffix_of
-from pairmill.workflows.files.output import check_outputs, check_writable, compressed
+from pairmill.workflows.files.output import (
+    check_outputs,
+    check_writable,
+    compressed,
+    promises_format,
+)
 from pairmill.workflows.protein import spelling
 from pairmill.workflows.protein.damage import take_sequences
 from pairmill.workflows.protein.hit_columns import HitTable
@@ -34,7 +39,7 @@ LONGEST_STEM = 128  # of a name's 255 bytes: ColabFold adds some 60 for its own 
 _LINE_BREAKS = r"[\x00-\x08\x0a-\x1f\x{85}\x{2028}\x{2029}]"  # to Python's `splitlines`, or to C
 _ANNOTATION = r"^(ss|sa|aa)_"  # HH-suite takes these for no sequence, unless a space comes first
 _UNSAFE = re.compile(r"[^\w.-]|^[.-]|^(?=(con|prn|aux|nul|com\d|lpt\d)(\.|$))|^$", re.A | re.I)
-_OTHER_FORMATS = (".tsv", ".csv", ".parquet", ".pq", ".txt", ".m8", ".fasta", ".sto")
+_OF_TEXT_FILES = (".txt", ".out", ".m8", ".aln")  # they promise no format, but are no folder's
 
 
 @dataclass(frozen=True)
@@ -106,11 +111,16 @@ def names_folder(output: PathLike | None) -> bool:
     return suffix_of(path) != SUFFIX and (path.is_file() or not path.exists())
 
 
-def check_folder(folder: str) -> None:
-    """Refuse, before any work is done, a folder that could not be filled after it."""
-    path = Path(folder)
-    if not folder or (not path.is_dir() and (path.exists() or suffix_of(path) in _OTHER_FORMATS)):
-        raise InputError(f"cannot write A3M to {folder!r}: name a folder, or FILE{SUFFIX}")
+def check_folder(folder: PathLike) -> None:
+    """Refuse, before any work is done, a folder that could not be filled after it.
+
+    So is a new one that is named like a file, unless a final slash says that it is meant.
+    """
+    name, path = os.fspath(folder), Path(folder)
+    is_meant = path.is_dir() or name.endswith(os.sep)
+    is_like_file = promises_format(path) or suffix_of(path) in _OF_TEXT_FILES
+    if not name or (path.exists() and not path.is_dir()) or (is_like_file and not is_meant):
+        raise InputError(f"cannot write A3M to {name!r}: name a folder, or FILE{SUFFIX}")
     check_writable(path / SUFFIX if path.is_dir() else path)
 
 

@@ -175,6 +175,7 @@ def families(
     check_output(output)
     file = sequences if isinstance(sequences, str | os.PathLike) else None
     check_outputs([representatives], [file])
+    check_format(representatives, FASTA)
     found = find_families(sequences, Criteria(min_identity, min_coverage, evalue, exact), options)
     found.save_representatives(representatives)
     return to_output(found.table(), output)

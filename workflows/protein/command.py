@@ -265,8 +265,9 @@ def families(
     from pairmill.workflows.files.table_output import format_of, write_table
     from pairmill.workflows.protein.families import Criteria, find_families
 
-    check_outputs([output, representatives], [fasta])
+    check_outputs([STDOUT if output is None else output, representatives], [fasta])
     check_table_name(output)
+    check_format(representatives, FASTA)
     if representatives == STDOUT and output in (None, STDOUT):
         raise InputError("standard output can take the families or --representatives, not both")
     found = find_families(fasta, Criteria(**criteria), options)
