@@ -1,11 +1,15 @@
+from functools import partial
+
 import dask.array as da
 import numpy as np
+import pandas as pd
+import pyarrow as pa
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from hypothesis.extra import numpy as arrays
 
-from pairmill import InputError, extrema
+from pairmill import InputError, InputWarning, extrema
 from pairmill.kernels.interop import to_host
 from pairmill.workflows.extrema.blocks import boxes
 from pairmill.workflows.extrema.job import ExtremaJob
@@ -233,3 +237,10 @@ class TestOnCard:
         array[2**32 + 77] = array[-1] = 1
         assert int(extrema.argmax(array)) == 2**32 + 77
         assert extrema.argmax(array.reshape(-1, 4), 0).tolist() == [0, 2**30 + 19, 0, 2**30 + 1023]
+
+
+@pytest.mark.parametrize("column", [pd.Series, partial(pd.Series, dtype="Int64"), pa.array])
+def test_missing_values_win_with_a_warning(column, recwarn):
+    assert (extrema.argmax(column([1, 2, 3])), len(recwarn)) == (2, 0)
+    with pytest.warns(InputWarning, match=r"missing values \(1\)"):
+        assert extrema.argmax(column([1, None, 3])) == 1

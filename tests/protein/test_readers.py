@@ -157,8 +157,10 @@ def test_names_of_columns_or_files_are_not_sequences(saved, monkeypatch):
         protein.Database(table)
     assert protein.Database(table["seq"]).lengths.tolist() == [3]
     monkeypatch.chdir(saved(CLEAN).parent)
-    with pytest.raises(InputError, match="names a file"):
-        protein.Database(["input.fasta"])
+    saved(CLEAN, "db.fa")
+    for names in (["db.fa"], {"db": "db.fa"}, iter(["db.fa"]), ["absent.fasta"]):
+        with pytest.raises(InputError, match="names a file"):
+            protein.Database(names)
 
 
 def test_a_sequence_past_the_limit_is_refused():

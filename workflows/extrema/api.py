@@ -9,7 +9,7 @@ import numpy as np
 
 from pairmill.kernels.interop import as_cupy, is_on_card, is_tensor, like, on_host
 from pairmill.pipeline.dataset import is_dask
-from pairmill.pipeline.errors import InputError
+from pairmill.pipeline.errors import InputError, warn
 from pairmill.pipeline.options import RunOptions, check_options
 from pairmill.pipeline.run import concatenate, resident_workspace, run
 from pairmill.workflows.cards import place_of
@@ -80,8 +80,10 @@ def _host_array(x: Any, largest: bool, options: RunOptions) -> tuple[str, Any]:
             return "the array", with_known_sizes(x, options)
         whole = mapped(x, "x", options, partial(plain, largest))  # a run directory needs its digest
         return "the array", whole if x.ndim else whole.reshape(())
+    if not isinstance(x, np.ndarray) and not is_tensor(x):
+        _warn_of_nulls(x := on_host(x))
     try:
-        return "the array", unmasked(x.detach().numpy() if is_tensor(x) else on_host(x), largest)
+        return "the array", unmasked(x.detach().numpy() if is_tensor(x) else x, largest)
     except (ValueError, TypeError) as error:
         raise InputError(f"cannot make an array of this {type(x).__name__}: {error}") from error
 
@@ -107,6 +109,18 @@ def _checked_axis(array: Any, axis: int | None, name: str) -> int | None:
         where = "" if axis is None else f" along axis {axis}"
         raise InputError(f"{name} is empty{where}: its shape is {array.shape}")
     return axis
+
+
+def _warn_of_nulls(x: Any) -> None:
+    """A column's own `argmax` passes over them, so its owner expects that."""
+    import narwhals as nw
+
+    if nw.dependencies.is_into_series(x):
+        nulls = nw.from_native(x, series_only=True).null_count()
+    else:
+        nulls = getattr(x, "null_count", 0)  # of an Arrow array
+    if isinstance(nulls, int | np.integer) and nulls:
+        warn(f"x has missing values ({nulls:,}), which count as NaN and so win; fill them first")
 
 
 def _on_card(array: Any, axis: int | None, largest: bool, options: RunOptions) -> Winners:

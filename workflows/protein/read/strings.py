@@ -1,7 +1,7 @@
 """Reading sequences from a list, a dict or a Series, of strings or of Biopython's records."""
 
 import os
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from itertools import islice
 from typing import Any
 
@@ -11,6 +11,7 @@ import pyarrow as pa
 from pairmill.kernels.ragged import Ragged, offsets_of
 from pairmill.pipeline.errors import InputError
 from pairmill.workflows.files.arrow import number_array, string_array
+from pairmill.workflows.files.names import suffix_of
 from pairmill.workflows.protein.labels import Naming
 from pairmill.workflows.protein.residues import Records, encode
 
@@ -19,7 +20,7 @@ STRINGS_AT_ONCE = 10_000
 
 def read_strings(source: Any, name: str) -> Iterator[Records]:
     """One or more batches. The ids are a dict's keys, a named index, records' own, or positions."""
-    if isinstance(source, bytes) or not isinstance(source, Iterable):
+    if isinstance(source, bytes) or not np.iterable(source):
         kind = type(source).__name__
         raise InputError(f"{name} must be a file, a list or a dict, not {kind}")
     if hasattr(type(source), "__bytes__"):  # Biopython's Seq or SeqRecord iterates by letter
@@ -28,11 +29,11 @@ def read_strings(source: Any, name: str) -> Iterator[Records]:
         source = source.to_pylist()
     if hasattr(source, "columns"):  # iterating would give their names, which are letters too
         raise InputError(f"{name} is a table; pass its column of sequences, or a dict")
-    if isinstance(source, list | tuple) and source and _names_a_file(source[0]):
-        raise InputError(f"{name}[0] names a file; pass one file by itself, not in a list")
     keys, naming = _keys(source), None
     strings, count = iter(source.values() if isinstance(source, Mapping) else source), 0
     while (batch := list(islice(strings, STRINGS_AT_ONCE))) or not count:
+        if not count and batch and _names_a_file(batch[0]):
+            raise InputError(f"{batch[0]!r} in {name} names a file; pass one file by itself")
         places = range(count, count + len(batch))
         naming = naming or _naming(keys, batch)
         yield _encoded(name, batch, places if keys is None else keys[count : places.stop], naming)
@@ -94,4 +95,6 @@ def _as_bytes(name: str, label: object, sequence: Any) -> bytes:
 
 def _names_a_file(item: object) -> bool:
     """Or "db.fasta" would pass for a sequence with a gap."""
-    return isinstance(item, str) and "." in item and os.path.isfile(item)  # noqa: PTH113
+    if not isinstance(item, str) or "." not in item:
+        return False
+    return suffix_of(item) == ".fasta" or os.path.isfile(item)  # noqa: PTH113
