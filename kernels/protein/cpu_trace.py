@@ -176,8 +176,10 @@ def _trace(
         else:
             step = QUERY_ONLY if i else TARGET_ONLY
         if step == PAIRED:
-            identities += codes[i - 1] == target[j - 1]
-            positives += plain[i - 1 if by_position else codes[i - 1], target[j - 1]] > 0
+            is_equal = codes[i - 1] == target[j - 1]
+            gain = plain[i - 1 if by_position else codes[i - 1], target[j - 1]]
+            identities += is_equal
+            positives += is_equal or gain > 0  # as in BLAST, X with X is positive
         else:
             gaps += 1
             gap_openings += step != last

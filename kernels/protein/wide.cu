@@ -281,7 +281,8 @@ struct Walk {
             if (step == PAIRED) {
                 const int gain = ((Entry*)&profile[code][threadIdx.x - pair.lane + lane])[row];
                 const int plain = OWN_MATRICES ? pair.plain[query_code * TABLE_WIDTH + code] : gain;
-                identities += query_code == code, positives += plain > 0, score -= gain;
+                const bool equal = query_code == code;
+                identities += equal, positives += equal || plain > 0, score -= gain;
             }
             take(step);
         }

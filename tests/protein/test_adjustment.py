@@ -75,7 +75,7 @@ def test_hits_are_scored_and_aligned_by_their_own_matrices(device):
         upper = iter(queries[row.query][row.query_start :])
         lower = iter(targets[row.target][row.target_start :].replace("U", "C"))
         columns = [(s != "D" and next(upper), s != "I" and next(lower)) for s in row.steps]
-        assert positives == sum(blosum62(a, b) > 0 for a, b in columns if a and b)
+        assert positives == sum(a == b or blosum62(a, b) > 0 for a, b in columns if a and b)
 
 
 def test_a_shared_bias_is_no_hit_and_does_not_take_the_top(device):

@@ -30,7 +30,7 @@ def check_consistent(row, query, target, gaps=(11, 1)):
     pairs = [(a, b) for a, b in zip(upper, lower, strict=True) if "-" not in (a, b)]
     assert row["nident"] == sum(a == b for a, b in pairs)
     assert row["mismatch"] == sum(a != b for a, b in pairs)
-    assert row["positive"] == sum(blosum62(a, b) > 0 for a, b in pairs)
+    assert row["positive"] == sum(a == b or blosum62(a, b) > 0 for a, b in pairs)
     assert row["nident"] + row["mismatch"] + row["gaps"] == row["length"] == len(upper)
     assert row["gapopen"] == len(re.findall("-+", upper) + re.findall("-+", lower))
     assert row["pident"] == (100 * row["nident"] / len(upper) if upper else None)
@@ -81,6 +81,14 @@ def test_each_column_is_the_same_alone(device, mode):
     for name in COLUMNS:
         alone = protein.align(queries, targets, columns=[name], mode=mode, device=device)
         assert alone[name].equals(every[name])
+
+
+@pytest.mark.parametrize("masked", [False, True])
+def test_equal_letters_are_positive_whatever_they_score(device, masked):
+    """blastp 2.12 gives 18 and 18."""
+    options = {"columns": "nident,positive", "mask_lowercase": masked, "device": device}
+    sequences = ["MKWCHHEYXXwWCPLIDE"]
+    assert protein.search(sequences, sequences, **options).to_numpy().tolist() == [[18, 18]]
 
 
 def test_a_pair_with_no_positive_score(device):

@@ -139,7 +139,10 @@ class Found:
         is_equal = self.letters("query") == self.letters("target")
         counts = {
             name: np.diff(np.searchsorted(np.flatnonzero(marked), self.path_offsets))
-            for name, marked in (("identities", is_equal), ("positives", self.is_positive()))
+            for name, marked in (
+                ("identities", is_equal),
+                ("positives", is_equal | self.is_positive()),
+            )
         }
         return replace(self, result=self.result | counts)
 
