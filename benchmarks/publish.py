@@ -18,6 +18,7 @@ SUITES = (
     "protein_families",
     "sparse",
     "edits",
+    "names",
     "trips",
     "extrema",
     "scale",

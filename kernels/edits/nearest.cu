@@ -1,58 +1,82 @@
-// The k smallest entries in each row of a matrix of unsigned distances, in column order.
+// Each query's k best targets, without a matrix of scores.
 //
-// Method: radix selection. A histogram for each byte, from the top one down, narrows in on the
-// k-th smallest value; a last pass collects what lies below it, and enough of what equals it.
+// Method: a heap holds the best so far, with the worst of them on top. That one is the limit which
+// lets a scorer give up early. Targets of the query's own length come first, since they are likely
+// to tighten the limit, and then longer and shorter ones by turns.
 //
-// Mapping: a block is one warp, and takes one row.
-// Ties go to the lower column. Limits: 1 <= k <= columns.
+// Mapping: a warp takes one query, and each lane one target of a group. Few queries would not fill
+// the card, so several warps may each take a slice of the groups, with a heap of their own.
+// Ties go to the lower index. A heap that was offered fewer than k targets keeps keys of all ones.
 
-#include "../warp.cuh"
+#include "scorers.cuh"
 
-constexpr int DIGIT_BITS = 8, DIGITS = 1 << DIGIT_BITS;
-constexpr int LOADS = 8;  // in flight for each lane: a lone warp is bound by their latency
+using Key = unsigned long long;  // as in scorers.py: the lower, the better
 
-template <typename Distance>
-__global__ void select_nearest(const Distance* __restrict__ matrix, int columns, int k,
-                               Distance* distances, int* indices) {
-    __shared__ int histogram[DIGITS];
-    const int lane = threadIdx.x;
-    const Distance* row = matrix + 1LL * blockIdx.x * columns;
+template <typename Scorer>
+__device__ unsigned ranking(unsigned bits) {
+    return Scorer::IS_SIMILARITY ? ~bits : bits;
+}
 
-    // All lanes call `visit` together, so it also sees columns past the end.
-    auto scan = [&](auto visit) {
-        for (int base = lane; base - lane < columns; base += LOADS * WARP) {
-            unsigned values[LOADS];
-#pragma unroll
-            for (int i = 0; i < LOADS; ++i) values[i] = row[min(base + i * WARP, columns - 1)];
-#pragma unroll
-            for (int i = 0; i < LOADS; ++i) visit(base + i * WARP, values[i]);
+__device__ void replace_top(Key* heap, int size, Key key) {
+    int place = 0;
+    for (int child = 1; child < size; place = child, child = 2 * child + 1) {
+        child += child + 1 < size && heap[child + 1] > heap[child];
+        if (heap[child] <= key) break;
+        heap[place] = heap[child];
+    }
+    heap[place] = key;
+}
+
+// The first group that has no target longer than `length`, or else the last.
+__device__ int group_of_length(const int* sorted_lengths, int groups, int length) {
+    int low = 0;
+    for (int high = groups - 1; low < high;) {
+        const int middle = (low + high) / 2;
+        if (sorted_lengths[middle * WARP] > length) low = middle + 1;
+        else high = middle;
+    }
+    return low;
+}
+
+// `turns` lists the queries from the longest down: neighbours then read the same targets together.
+// A query that needs borders has one for each slice, of WARP bytes by the longest target.
+template <typename Scorer, typename Symbol>
+__global__ void keep_best(const Strings<Symbol> strings, const int* turns, int queries, int slices,
+                          const long long* border_starts, unsigned char* borders, int k,
+                          Key* heaps) {
+    const int warp = blockIdx.x * (blockDim.x / WARP) + threadIdx.x / WARP;
+    if (warp >= queries * slices) return;
+    const int lane = threadIdx.x % WARP, query = turns[warp / slices], slice = warp % slices;
+    Key* heap = heaps + (1LL * query * slices + slice) * k;
+    for (int place = lane; place < k; place += WARP) heap[place] = ~Key(0);
+    __syncwarp();
+
+    Stripe<Symbol> pair = strings.against_nothing(query);
+    const long long border_bytes = border_starts[query + 1] - border_starts[query];
+    pair.border = borders + border_starts[query] * slices + border_bytes * slice + lane;
+    const int targets = strings.targets, groups = (targets + WARP - 1) / WARP;
+    const int home = group_of_length(strings.sorted_lengths, groups, pair.rows);
+
+    Key worst = ~Key(0);
+    float limit = Scorer::WORST;
+    for (int step = slice; step < groups; step += slices) {
+        int group = home + (step & 1 ? ~(step >> 1) : step >> 1);
+        group += group < 0 ? groups : group >= groups ? -groups : 0;
+        const int rank = group * WARP + lane;
+        Key key = ~Key(0);
+        if (rank < targets) {
+            strings.aim(pair, rank);
+            const Key bits = ranking<Scorer>(__float_as_uint(Scorer::score(pair, limit)));
+            if (bits <= worst >> 32) key = bits << 32 | strings.order[rank];
         }
-    };
-
-    unsigned bound = 0;  // the digits of the k-th smallest value that are known so far
-    int wanted = k;      // among the entries that begin with those digits
-    for (int shift = 8 * sizeof(Distance) - DIGIT_BITS; shift >= 0; shift -= DIGIT_BITS) {
-        for (int digit = lane; digit < DIGITS; digit += WARP) histogram[digit] = 0;
-        __syncwarp();
-        scan([&](int column, unsigned value) {
-            if (column < columns && value >> shift >> DIGIT_BITS == bound) {
-                atomicAdd(histogram + (value >> shift) % DIGITS, 1);
-            }
-        });
-        __syncwarp();
-        int digit = 0;
-        while (histogram[digit] < wanted) wanted -= histogram[digit++];
-        bound = bound * DIGITS + digit;
+        unsigned better = __ballot_sync(ALL_LANES, key < worst);
+        if (!better) continue;
+        for (; better; better &= better - 1) {
+            if (lane == __ffs(better) - 1 && key < heap[0]) replace_top(heap, k, key);
+            __syncwarp();
+        }
+        worst = heap[0];
+        if (~worst) limit = __uint_as_float(ranking<Scorer>(worst >> 32));
         __syncwarp();
     }
-
-    int tied = 0, taken = 0;
-    scan([&](int column, unsigned value) {
-        const bool near = column < columns && value <= bound;
-        if (!__any_sync(ALL_LANES, near)) return;
-        const int place_in_tie = append_slot(near && value == bound, tied);
-        const bool take = near && (value < bound || place_in_tie < wanted);
-        const long long slot = 1LL * blockIdx.x * k + append_slot(take, taken);
-        if (take) distances[slot] = value, indices[slot] = column;
-    });
 }

@@ -25,7 +25,7 @@ def advance(
 ) -> tuple[np.uint64, np.uint64, np.uint64, np.uint64]:
     """Myers's step for one word, or a vector of words. Gives up, down, rises and falls.
 
-    distances.cu explains the names.
+    scorers.cuh explains the names.
     """
     level = (((equal & up) + up + fell) ^ up) | equal
     rises, falls = down | ~(level | up), up & level

@@ -1,8 +1,8 @@
-"""`pairmill wer`."""
+"""`pairmill wer` and `pairmill match`."""
 
 import os
 from pathlib import Path
-from typing import Any, get_args
+from typing import Any, Literal, get_args
 
 import click
 
@@ -14,6 +14,8 @@ from pairmill.workflows.edits.settings import (
     Format,
     Missing,
     NormalizerName,
+    Processor,
+    ScorerName,
     Settings,
 )
 from pairmill.workflows.files.names import STDIN, suffix_of
@@ -21,17 +23,18 @@ from pairmill.workflows.files.output import (
     check_outputs,
     check_table_name,
     check_text_name,
+    destination,
     open_compressing,
 )
 
 _FILE = click.Path(allow_dash=True, readable=False, path_type=Path)
 
 
-def _choice(name: str, choices: Any, help: str) -> Any:
-    """The first of a `Literal`'s values is the default."""
+def _choice(name: str, choices: Any, help: str, default: str | None = None) -> Any:
+    """The first of a `Literal`'s values is the default, unless another is given."""
     values = get_args(choices)
     kind = click.Choice(values, case_sensitive=False)
-    return click.option(name, type=kind, default=values[0], show_default=True, help=help)
+    return click.option(name, type=kind, default=default or values[0], show_default=True, help=help)
 
 
 def _once(context: click.Context, option: click.Parameter, values: tuple[Any, ...]) -> Any:
@@ -196,4 +199,68 @@ def wer(
         file.write((report.as_json() if as_json else report.as_text()).encode())
 
 
-COMMANDS = [wer]
+@click.command()
+@click.argument("a", type=_FILE)
+@click.argument("b", type=_FILE, required=False)
+@click.option(
+    "--column",
+    "columns",
+    metavar="NAME",
+    multiple=True,
+    help="The column that holds the names. Give it twice if B's differs from A's.",
+)
+@click.option(
+    "-k",
+    type=click.IntRange(1),
+    help="Matches for each name.  [default: 1, or with --cutoff all that reach it]",
+)
+@_choice(
+    "--scorer",
+    ScorerName,
+    "The ratios run to 100 and jaro_winkler to 1; levenshtein is a distance.",
+    default="token_sort_ratio",
+)
+@_choice("--processor", Literal["default", "none"], "default ignores case and punctuation.")
+@click.option("--cutoff", type=float, help="Keep only the scores that are at least this good.")
+@job_options
+def match(
+    a: Path,
+    b: Path | None,
+    columns: tuple[str, ...],
+    k: int | None,
+    scorer: ScorerName,
+    processor: str,
+    cutoff: float | None,
+    output: str | None,
+    options: RunOptions,
+) -> None:
+    """Find the most similar names in B for each name in A.
+
+    A and B have a name on each line, or are tables with a --column of names. Without B, searches
+    A, and a row is not its own match. Writes a table of query, match, score and both rows, counted
+    from 0: TSV, or -o FILE.csv or .parquet.
+    """
+    paths = [a] if b is None else [a, b]
+    if len(columns) > len(paths):
+        raise click.UsageError("give --column at most once for each file")
+    if paths.count(Path(STDIN)) > 1:
+        raise click.UsageError("only one file can come from standard input")
+    check_table_name(output)
+
+    from pairmill.pipeline.run import write
+    from pairmill.workflows.edits.read.names import read_names
+    from pairmill.workflows.edits.search import Search, check_choices
+    from pairmill.workflows.edits.write_matches import match_writer
+
+    k = k or (1 if cutoff is None else None)
+    cleaning: Processor | None = "default" if processor == "default" else None
+    check_choices(scorer, cleaning, k, cutoff)
+    sides = read_names(paths, columns)
+    search = Search.of([(side.source, side.texts) for side in sides], scorer, cleaning)
+    job = search.job(k, cutoff)
+    writer = match_writer(sides, search.selection(cutoff).pairs, job.score_type, output)
+    with destination(output) as target:
+        write(job, options, writer, target)
+
+
+COMMANDS = [wer, match]

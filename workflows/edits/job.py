@@ -2,28 +2,32 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
 from pairmill.kernels import back_end
+from pairmill.kernels.edits.scorers import SCORERS, Scorer
 from pairmill.kernels.edits.sequences import KALDI, Costs, Markers, Spans
 from pairmill.kernels.ragged import Ragged, offsets_of
-from pairmill.kernels.topk import merge_best
 from pairmill.pipeline.dataset import Dataset
 from pairmill.pipeline.job import Job, Rates, Result, Workspace
 from pairmill.pipeline.planning import Plan, Tile, grid, spanned, split_weighted
 
 COUNTING = Rates(gpu=1e12, cpu=2e10)
 SCLITE_COUNTING = Rates(gpu=1e12, cpu=3e9)
-MEASURING = Rates(gpu=2e13, cpu=2e11)
+MEASURING = {
+    "levenshtein": Rates(gpu=2e13, cpu=2e11),
+    "ratio": Rates(gpu=4e13, cpu=4e11),
+    "jaro_winkler": Rates(gpu=1e13, cpu=6e10),
+}
 CARD_WORTH_SECONDS = 0.05  # a job that the CPU ends sooner does not repay waking a card
 
 PAIR_BYTES = 128  # of indices and counts, while a pair is computed
 TOKEN_BYTES = 16  # of word numbers, tables and borders, beside two copies of the token itself
 TILE_ENTRIES = 2**24  # of results: copying one tile into place overlaps with computing the next
-TILE_TARGETS = 2**18  # a single warp selects from each row of a tile
+TILE_TARGETS = 2**18  # a tile keeps enough queries to fill a card
 TILE_TARGET_SYMBOLS = 2**24
 
 
@@ -145,7 +149,8 @@ def _strings(side: Dataset) -> Ragged:
 class MeasureDistances(Job):
     """Every query against every target: `distances`, in the smallest type that holds them.
 
-    Both datasets are ragged (`values`, `offsets`), of symbols below `alphabet`.
+    Both datasets are ragged (`values`, `offsets`), of symbols below `alphabet`. Stored runs fix the
+    name `distances`, which holds similarities too.
     """
 
     name = "edit distances"
@@ -155,6 +160,15 @@ class MeasureDistances(Job):
     targets: Dataset
     alphabet: int
     longest: int
+    scorer: str = field(default="levenshtein", kw_only=True)
+
+    @property
+    def _scorer(self) -> Scorer:
+        return SCORERS[self.scorer]
+
+    @property
+    def score_type(self) -> np.dtype:
+        return np.dtype(np.float32 if self._scorer.is_similarity else np.int32)
 
     def _weights(self, side: Dataset) -> np.ndarray:
         """Offsets in which even an empty string weighs something."""
@@ -167,7 +181,7 @@ class MeasureDistances(Job):
 
     @property
     def rates(self) -> Rates:
-        return _unless_small(MEASURING, self.cost)
+        return _unless_small(MEASURING[self.scorer], self.cost)
 
     def _entries_per_row(self, columns: int) -> int:
         return columns
@@ -186,7 +200,7 @@ class MeasureDistances(Job):
         rows = split_weighted(down, tile_cost / width, max(tallest, 1))
         return grid(rows, columns, spanned(down), spanned(across))
 
-    def _operands(self, tile: Tile, workspace: Workspace) -> tuple[Ragged, Any]:
+    def _operands(self, tile: Tile, workspace: Workspace) -> tuple[Ragged, Any, Scorer]:
         prepare, targets = (
             back_end("edits", workspace.device).prepare_targets,
             _strings(self.targets),
@@ -194,13 +208,12 @@ class MeasureDistances(Job):
         prepared = workspace.cached(
             self.targets, tile.columns, lambda: prepare(targets.part(tile.columns), self.alphabet)
         )
-        return _strings(self.queries).part(tile.rows), prepared
+        return _strings(self.queries).part(tile.rows), prepared, self._scorer
 
     def compute(self, tile: Tile, workspace: Workspace) -> Result:
-        matrix = back_end("edits", workspace.device).distances(
-            *self._operands(tile, workspace),
-            np.min_scalar_type(self.longest),
-            workspace.scratch_bytes,
+        kind = self.score_type if self._scorer.is_similarity else np.min_scalar_type(self.longest)
+        matrix = back_end("edits", workspace.device).scores(
+            *self._operands(tile, workspace), kind, workspace.scratch_bytes
         )
         return {"distances": matrix}
 
@@ -214,25 +227,49 @@ class FindNearest(MeasureDistances):
     k: int
 
     def _entries_per_row(self, columns: int) -> int:
-        return self.k
+        return min(self.k, columns)
 
     def compute(self, tile: Tile, workspace: Workspace) -> Result:
-        distances, indices = back_end("edits", workspace.device).nearest(
+        keys = back_end("edits", workspace.device).nearest(
             *self._operands(tile, workspace),
             min(self.k, len(tile.columns)),
-            np.min_scalar_type(self.longest),
             workspace.scratch_bytes,
         )
-        order = np.argsort(distances, axis=1, kind="stable")
-        return {
-            "distances": np.take_along_axis(distances, order, 1).astype(np.int32),
-            "indices": np.take_along_axis(indices, order, 1) + np.int64(tile.columns.start),
-        }
+        return self._result(keys, tile.columns.start)
+
+    def _result(self, keys: np.ndarray, first_column: int = 0) -> Result:
+        scores, indices = self._scorer.unpack(keys)
+        return {"distances": scores.astype(self.score_type), "indices": indices + first_column}
 
     @property
     def merges(self) -> bool:
         return True
 
     def merge(self, parts: Sequence[Result]) -> Result:
-        distances, indices = merge_best([(p["distances"], p["indices"]) for p in parts], self.k)
-        return {"distances": distances, "indices": indices}
+        keys = np.hstack([self._scorer.keys(part["distances"], part["indices"]) for part in parts])
+        return self._result(np.sort(keys, axis=1)[:, : self.k])
+
+
+@dataclass(frozen=True)
+class FindWithin(MeasureDistances):
+    """The `rows`, `indices` and `distances` of the pairs that reach `cutoff`, by row and rank."""
+
+    name = "strings within a cutoff"
+
+    cutoff: float
+
+    def compute(self, tile: Tile, workspace: Workspace) -> Result:
+        rows, columns, scores = back_end("edits", workspace.device).within(
+            *self._operands(tile, workspace), self.cutoff, workspace.scratch_bytes
+        )
+        found = {"rows": rows + tile.rows.start, "indices": columns + tile.columns.start}
+        return self.merge([found | {"distances": scores.astype(self.score_type)}])
+
+    @property
+    def merges(self) -> bool:
+        return True
+
+    def merge(self, parts: Sequence[Result]) -> Result:
+        found = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
+        order = np.lexsort((self._scorer.keys(found["distances"], found["indices"]), found["rows"]))
+        return {name: array[order] for name, array in found.items()}

@@ -11,9 +11,12 @@ Format = Literal["auto", "kaldi", "trn", "lines", "nemo", "stm", "ctm"]
 Missing = Literal["error", "empty"]
 NormalizerName = Literal["basic", "english"]
 Normalizer = NormalizerName | Callable[[str], str]
+Processor = Literal["default"] | Callable[[str], str]
+ScorerName = Literal["levenshtein", "ratio", "token_sort_ratio", "jaro_winkler"]
 Unit = Literal["word", "character"]
 
 MAX_LENGTH = 2_000_000  # tokens, words or characters in one sequence: a day and a half of speech
+MAX_SIMILAR_LENGTH = 100_000  # characters under a similarity, where one thread takes a whole pair
 MAX_FILE_BYTES = 2**31
 MAX_KEYS = 1_000  # in the objects of a manifest
 MAX_SECONDS = 10**10  # even a Unix time is less

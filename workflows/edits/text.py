@@ -23,15 +23,30 @@ class Encoded:
     vocabulary: list[str]
 
 
-class _WithoutPunctuation(dict[int, int | None]):
+class _Translation(dict[int, str | None]):
     """A table for `str.translate` that fills itself."""
 
-    def __missing__(self, code: int) -> int | None:
-        self[code] = None if unicodedata.category(chr(code)).startswith("P") else code
+    def __init__(self, rule: Callable[[str], str | None]) -> None:
+        self._rule = rule
+
+    def __missing__(self, code: int) -> str | None:
+        self[code] = self._rule(chr(code))
         return self[code]
 
 
-_WITHOUT_PUNCTUATION = _WithoutPunctuation()
+_WITHOUT_PUNCTUATION = _Translation(lambda it: None if unicodedata.category(it)[0] == "P" else it)
+_LETTERS_AND_DIGITS = _Translation(lambda it: it if it.isalnum() else " ")
+
+
+def letters_and_digits(text: str) -> str:
+    """In lower case, with a space for anything else: what RapidFuzz's `default_process` gives."""
+    return text.translate(_LETTERS_AND_DIGITS).strip().lower()
+
+
+def applied(name: str, function: Callable[[str], str], text: str) -> str:
+    if not isinstance(made := function(text), str):
+        raise InputError(f"{name} made {made!r:.40} of {text!r:.40}, and not a string")
+    return made
 
 
 @cache
@@ -46,10 +61,8 @@ def _whispers(name: str) -> Callable[[str], str]:
 
 def normalised(text: str, settings: Settings) -> str:
     if (chosen := settings.normalizer) is not None:
-        given = unicodedata.normalize("NFC", text)
-        text = (chosen if callable(chosen) else _whispers(chosen))(given)
-        if not isinstance(text, str):
-            raise InputError(f"normalizer made {text!r:.40} of {given!r:.40}, and not a string")
+        function = chosen if callable(chosen) else _whispers(chosen)
+        text = applied("normalizer", function, unicodedata.normalize("NFC", text))
     if settings.lowercase:
         text = text.lower()
     if settings.remove_punctuation:
@@ -95,7 +108,9 @@ def encode_characters(groups: Sequence[Sequence[str]]) -> Encoded:
     return Encoded(parts, list(map(chr, used.tolist())))
 
 
-def check_size(name: str, texts: Ragged, labels: Sequence[object], unit: str) -> None:
-    for index in np.flatnonzero(texts.lengths > MAX_LENGTH)[:1]:
+def check_size(
+    name: str, texts: Ragged, labels: Sequence[object], unit: str, limit: int = MAX_LENGTH
+) -> None:
+    for index in np.flatnonzero(texts.lengths > limit)[:1]:
         size = f"{texts.lengths[index]:,} {unit}s"
-        raise InputError(f"{name} {labels[index]} has {size}; the limit is {MAX_LENGTH:,}")
+        raise InputError(f"{name} {labels[index]} has {size}; the limit is {limit:,}")

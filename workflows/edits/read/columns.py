@@ -34,7 +34,7 @@ _PREFERENCES = {  # a side's own names come first, and the other side's last
 _HINT_OF_A_HYPOTHESIS = re.compile("pred|hyp|asr|decod|recogni[sz]ed")
 _LETTER = re.compile(r"[^\W\d_]{2}")
 _SENTENCE = re.compile(r"[^\W\d_]\W* [^\W\d_]|[^\W\x00-\u024f]{2}")  # or a script without spaces
-_SURROGATE = re.compile("[\ud800-\udfff]")
+SURROGATE = re.compile("[\ud800-\udfff]")
 SAMPLE_ROWS = 200
 
 
@@ -52,9 +52,13 @@ class Table:
 
     def find(self, wanted: str) -> int | None:
         """By its name, in any case and punctuation, or else by its number from 1."""
-        if wanted in self.names:
-            return self.names.index(wanted)
-        if found := self.called({plain(wanted)}):
+        exact = [place for place, name in enumerate(self.names) if name == wanted]
+        if found := exact or self.called({plain(wanted)}):
+            if any(self.columns[at] != self.columns[found[0]] for at in found[1:]):
+                places = " and ".join(str(at + 1) for at in found)
+                raise InputError(
+                    f"{self.name}: columns {places} are named {wanted!r}; give the number instead"
+                )
             return found[0]
         numbers = [str(place + 1) for place in range(len(self.names))]
         return numbers.index(wanted) if wanted in numbers else None
@@ -137,6 +141,6 @@ def _records(table: Table, lines: Sequence[int], id_at: int | None, at: int) -> 
             raise InputError(
                 f'{table.name}, line {number}: "{table.names[at]}" is not a string, or is missing'
             )
-        if _SURROGATE.search(id + text):
+        if SURROGATE.search(id + text):
             raise InputError(f"{table.name}, line {number}: half of a surrogate pair is no letter")
         yield number, id, text

@@ -100,10 +100,10 @@ class TextFile:
                     return Header(number, delimiter, names)
         delimiter = {".csv": ",", ".tsv": "\t"}.get(suffix_of(self.name), "")
         for number, line in self.records[:1] if delimiter else ():
-            if line.strip(' "').replace("_", "").isalnum() and (
-                plain(line) in TEXT_NAMES or line.strip(' "') in self.named
-            ):
-                return Header(number, delimiter, [line.strip(' "')])
+            name = line.strip(' "')
+            known = name.replace("_", "").isalnum() and plain(name) in TEXT_NAMES
+            if known or (plain(name) in map(plain, self.named) and not name.isdecimal()):
+                return Header(number, delimiter, [name])
         return None
 
     def _is_header(self, names: list[str], place: int, delimiter: str) -> bool:

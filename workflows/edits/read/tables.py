@@ -31,7 +31,8 @@ def split_unquoted(line: str, delimiter: str) -> list[str]:
     ]
 
 
-def from_delimited(file: TextFile, delimiter: str) -> Table:
+def from_delimited(file: TextFile, delimiter: str, *, every_row: bool = False) -> Table:
+    """With `every_row`, rows keep their places: one of empty cells is still a row."""
     header = file.header
     skipped = header.line if header else 0
     lines = file.lines[skipped:]
@@ -40,15 +41,18 @@ def from_delimited(file: TextFile, delimiter: str) -> Table:
         every: Iterable[Row] = enumerate(split, skipped + 1)
     else:
         every = split_rows(lines, delimiter, file.name, skipped)
-    rows = [row for row in every if not _is_furniture(row[1], header.names if header else None)]
+    repeated = header.names if header else None
+    rows = [row for row in every if every_row or not _is_furniture(row[1], repeated)]
     if header:
         names = [name.strip() for name in header.names]
     else:
         names = [str(place + 1) for place in range(_usual_width(rows))]
     if len(names) == 1:  # a blank row is an empty utterance, as among plain lines
-        rows = [next(fit_rows([row], 1, file.name), (row[0], [""])) for row in rows]
+        rows = [_fitted(row, 1, file.name) for row in rows]
         while rows and not file.lines[rows[-1][0] - 1].strip():
             rows.pop()
+    elif every_row:
+        rows = [_fitted(row, len(names), file.name) for row in rows if file.lines[row[0] - 1]]
     else:
         rows = list(fit_rows(rows, len(names), file.name))
     columns = [[fields[place] for _, fields in rows] for place in range(len(names))]
@@ -56,6 +60,10 @@ def from_delimited(file: TextFile, delimiter: str) -> Table:
     if header:
         return table
     return replace(table, headed=False, id_names=[] if "1" in file.named else ["1"])
+
+
+def _fitted(row: Row, width: int, name: str) -> Row:
+    return next(fit_rows([row], width, name), (row[0], [""] * width))
 
 
 def _is_furniture(fields: list[str], header: list[str] | None) -> bool:

@@ -1,0 +1,257 @@
+"""The CPU's twins of scorers.cuh, which explains their recurrences.
+
+Each fills `out[target, places[query]]`, for queries that come in order of length.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from pairmill.kernels.cores import compiled, inlined
+from pairmill.kernels.edits import traceback
+from pairmill.kernels.edits.scorers import JARO_WINKLER, RATIO, Scorer
+from pairmill.kernels.edits.sequences import Spans
+from pairmill.kernels.edits.traceback import ONE, STRIPE, ZERO
+from pairmill.kernels.simd import LANES, load, store
+
+WORD = 16  # rows of a query in one lane; with more, a step no longer fits in AVX2's registers
+FEWEST_LANES = 5  # fewer queries are quicker one by one
+LANE_MASKS = 2**24  # words that the masks of one set of lanes may take
+LONGEST_PREFIX, PREFIX_WEIGHT, BOOSTED_ABOVE = 4, 0.1, 0.7  # Winkler's
+
+
+def fill(
+    scorer: Scorer,
+    queries: Spans,
+    places: np.ndarray,
+    targets: Spans,
+    alphabet: int,
+    out: np.ndarray,
+) -> None:
+    if scorer == JARO_WINKLER:
+        _fill_jaro_winkler(queries, places, targets, alphabet, out)
+    else:
+        _fill_by_lanes(scorer == RATIO, queries, places, targets, alphabet, out)
+
+
+@inlined
+def fits_lanes(longest: int, alphabet: int) -> bool:
+    return -(-longest // WORD) * alphabet * LANES <= LANE_MASKS
+
+
+@compiled
+def _fill_by_lanes(
+    ratio: bool, queries: Spans, places: np.ndarray, targets: Spans, alphabet: int, out: np.ndarray
+) -> None:
+    masks = np.zeros(alphabet, np.uint64)
+    for first in range(0, len(places), LANES):
+        stop = min(first + LANES, len(places))
+        if stop - first >= FEWEST_LANES and fits_lanes(queries.lengths[stop - 1], alphabet):
+            _side_by_side(ratio, queries, first, stop, places, targets, alphabet, out)
+            continue
+        for query in range(first, stop):
+            rows = queries.values[queries.starts[query] :][: queries.lengths[query]]
+            for target, start in enumerate(targets.starts):
+                columns = targets.values[start : start + targets.lengths[target]]
+                out[target, places[query]] = (
+                    _ratio(_common(rows, columns, masks), len(rows) + len(columns))
+                    if ratio
+                    else traceback.distance(rows, columns, masks)
+                )
+
+
+@compiled
+def _side_by_side(
+    ratio: bool,
+    queries: Spans,
+    first: int,
+    stop: int,
+    places: np.ndarray,
+    targets: Spans,
+    alphabet: int,
+    out: np.ndarray,
+) -> None:
+    words = -(-queries.lengths[stop - 1] // WORD)
+    masks = np.zeros((alphabet * words, LANES), np.uint16)
+    used = np.zeros((words, LANES), np.uint16)
+    for lane, query in enumerate(range(first, stop)):
+        for row in range(queries.lengths[query]):
+            word, bit = row // WORD, 1 << row % WORD
+            masks[queries.values[queries.starts[query] + row] * words + word, lane] |= bit
+            used[word, lane] |= bit
+
+    up, down = np.empty_like(used), np.empty_like(used)
+    nothing = load(np.zeros((1, LANES), np.uint16), 0)
+    change = np.empty(LANES, np.int64)
+    for target, start in enumerate(targets.starts):
+        for word in range(words):
+            store(up, word, ~nothing)
+            store(down, word, nothing)
+        columns = targets.values[start : start + targets.lengths[target]]
+        if ratio:
+            _sweep_common(columns, masks, up, nothing)
+        else:
+            _sweep_edits(columns, masks, up, down, nothing)
+        change.fill(0)
+        for word in range(words):
+            for lane in range(LANES):
+                change[lane] += _ones(np.uint64(up[word, lane] & used[word, lane]))
+                change[lane] -= _ones(np.uint64(down[word, lane] & used[word, lane]))
+        for query in range(first, stop):
+            rows, marked = queries.lengths[query], change[query - first]
+            out[target, places[query]] = (
+                _ratio(rows - marked, rows + len(columns)) if ratio else len(columns) + marked
+            )
+
+
+@inlined
+def _sweep_edits(
+    columns: np.ndarray, masks: np.ndarray, up: np.ndarray, down: np.ndarray, nothing: Any
+) -> None:
+    for symbol in columns:
+        rose, fell = nothing | 1, nothing
+        for word in range(len(up)):
+            equal = load(masks, symbol * len(up) + word)
+            new_up, new_down, rises, falls = traceback.advance(
+                equal, load(up, word), load(down, word), rose, fell
+            )
+            store(up, word, new_up)
+            store(down, word, new_down)
+            rose, fell = rises >> WORD - 1, falls >> WORD - 1
+
+
+@inlined
+def _sweep_common(columns: np.ndarray, masks: np.ndarray, level: np.ndarray, nothing: Any) -> None:
+    for symbol in columns:
+        carry = nothing
+        for word in range(len(level)):
+            equal = load(masks, symbol * len(level) + word)
+            new_level, carries = _advance_common(equal, load(level, word), carry)
+            store(level, word, new_level)
+            carry = carries >> WORD - 1
+
+
+@inlined
+def _advance_common(equal: Any, level: Any, carry: Any) -> tuple[Any, Any]:
+    """For one word, or a vector of words. Gives the new `level`, and the carry out of each bit."""
+    gained = level & equal
+    total = level + gained + carry
+    return total | (level & ~equal), gained | (level & ~total)
+
+
+@compiled
+def _common(rows: np.ndarray, columns: np.ndarray, masks: np.ndarray) -> int:
+    """The length of the longest common subsequence. `masks` is and stays zeros."""
+    border, length = np.zeros(len(columns), np.uint8), 0
+    for top in range(0, len(rows), STRIPE):
+        stripe, level = rows[top : top + STRIPE], ~ZERO
+        _mark(stripe, masks)
+        for column, symbol in enumerate(columns):
+            level, carries = _advance_common(masks[symbol], level, np.uint64(border[column]))
+            border[column] = carries >> np.uint64(STRIPE - 1)
+        length += _ones(~level)
+        _unmark(stripe, masks)
+    return length
+
+
+@inlined
+def _mark(rows: np.ndarray, masks: np.ndarray) -> None:
+    for row, symbol in enumerate(rows):
+        masks[symbol] |= ONE << np.uint64(row)
+
+
+@inlined
+def _unmark(rows: np.ndarray, masks: np.ndarray) -> None:
+    for symbol in rows:
+        masks[symbol] = 0
+
+
+@inlined
+def _ratio(common: int, both: int) -> np.float32:
+    return np.float32(200 * common) / np.float32(both) if both else np.float32(100)
+
+
+@inlined
+def _ones(word: np.uint64) -> int:
+    count = 0
+    while word:  # LLVM knows this loop for a population count
+        word &= word - ONE
+        count += 1
+    return count
+
+
+@compiled
+def _fill_jaro_winkler(
+    queries: Spans, places: np.ndarray, targets: Spans, alphabet: int, out: np.ndarray
+) -> None:
+    masks, firsts = np.zeros(alphabet, np.uint64), np.full(alphabet, -1, np.int32)
+    matched = np.empty(queries.longest + 1, np.int32)
+    for query, place in enumerate(places):
+        rows = queries.values[queries.starts[query] :][: queries.lengths[query]]
+        _mark(rows[:STRIPE], masks)
+        for target, start in enumerate(targets.starts):
+            columns = targets.values[start : start + targets.lengths[target]]
+            reach = max(max(len(rows), len(columns)) // 2 - 1, 0)
+            if len(rows) <= STRIPE:
+                matches, differences = _match_by_bits(columns, reach, masks, matched)
+            else:
+                matches, differences = _match_by_chains(rows, columns, reach, firsts, matched)
+            out[target, place] = _jaro_winkler(rows, columns, matches, differences)
+        _unmark(rows[:STRIPE], masks)
+
+
+@inlined
+def _match_by_bits(
+    columns: np.ndarray, reach: int, masks: np.ndarray, matched: np.ndarray
+) -> tuple[int, int]:
+    """Jaro's matches with a query of one word, and how many of them differ when taken in order."""
+    window = ~ZERO >> np.uint64(max(STRIPE - 1 - reach, 0))
+    taken, matches, differences = ZERO, 0, 0
+    for column, symbol in enumerate(columns):
+        free = masks[np.uint32(symbol)] & window & ~taken
+        taken |= free & ~(free - ONE)
+        matched[np.uint32(matches)] = symbol
+        matches += free != ZERO
+        window = window << ONE | np.uint64(column < reach)
+    for place in range(matches):
+        rest = taken & taken - ONE
+        differences += masks[np.uint32(matched[place])] & (taken ^ rest) == ZERO
+        taken = rest
+    return matches, differences
+
+
+@compiled
+def _match_by_chains(
+    rows: np.ndarray, columns: np.ndarray, reach: int, firsts: np.ndarray, matched: np.ndarray
+) -> tuple[int, int]:
+    """The same for any query: each symbol's free rows form a chain. `firsts` is and stays -1."""
+    nexts, taken = np.empty(len(rows), np.int32), np.zeros(len(rows), np.bool_)
+    for row in range(len(rows) - 1, -1, -1):
+        nexts[row], firsts[rows[row]] = firsts[rows[row]], row
+    matches = 0
+    for column, symbol in enumerate(columns):
+        row = firsts[symbol]
+        while 0 <= row < column - reach:
+            row = nexts[row]
+        if 0 <= row <= column + reach:
+            taken[row], matched[matches] = True, symbol
+            matches, row = matches + 1, nexts[row]
+        firsts[symbol] = row
+    place = differences = 0
+    for row, symbol in enumerate(rows):
+        differences += taken[row] and matched[place] != symbol
+        place += taken[row]
+        firsts[symbol] = -1
+    return matches, differences
+
+
+@inlined
+def _jaro_winkler(rows: np.ndarray, columns: np.ndarray, matches: int, differences: int) -> float:
+    if not matches:
+        return 0.0 if len(rows) + len(columns) else 1.0
+    in_order = matches - differences // 2
+    jaro = (matches / len(rows) + matches / len(columns) + in_order / matches) / 3
+    prefix, longest = 0, min(len(rows), len(columns), LONGEST_PREFIX)
+    while prefix < longest and rows[prefix] == columns[prefix]:
+        prefix += 1
+    return jaro + prefix * PREFIX_WEIGHT * (1 - jaro) if jaro > BOOSTED_ABOVE else jaro
