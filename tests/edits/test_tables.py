@@ -182,3 +182,10 @@ def test_frames_indexed_in_two_orders_get_a_warning():
     frame = pd.DataFrame({"text": SAID})
     with pytest.warns(InputWarning, match="pair by position"):
         edits.wer(frame, frame[::-1])
+
+
+def test_a_name_that_two_columns_share_chooses_neither(files):
+    (table,) = files("id,ref,hyp,hyp\nu1,the cat,the cat,a dog\n", suffix=".csv")
+    with pytest.raises(InputError, match="columns 3 and 4 are named 'hyp'"):
+        edits.wer(table, hypothesis_column="hyp")
+    assert edits.wer(table, hypothesis_column="4").errors == 2

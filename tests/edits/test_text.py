@@ -1,3 +1,6 @@
+import re
+from functools import partial
+
 import jiwer
 import numpy as np
 import pandas as pd
@@ -267,16 +270,31 @@ def test_columns_indexed_in_two_orders_get_a_warning():
         ("a b", "nan", r"a missing hypothesis is scored as a word in 0 \(nan\)"),
         ("a b", "<|en|><|0.00|> a b", "Whisper's special tokens"),
         ("a b", "[' a b']", "quotes of a list"),
+        ("a b", "<s> a b </s>", "a decoder's marks"),
+        ("a cat", "▁a ▁c at", "subword pieces"),
     ],
 )
-@pytest.mark.parametrize("rate", [edits.wer, edits.cer])
+@pytest.mark.parametrize("rate", [edits.wer, edits.cer, lambda r, h: edits.oracle([r], [[h]])])
 def test_a_score_that_is_surely_not_meant_gets_a_warning(rate, reference, hypothesis, message):
     with pytest.warns(InputWarning, match=message):
         rate(reference, hypothesis)
 
 
+def test_words_of_a_script_without_spaces_get_a_warning():
+    with pytest.warns(InputWarning, match="--cer scores characters"):
+        edits.wer("今天天气很好。", "今天天气很差")
+
+
+def test_a_normalizer_silences_only_the_markup_that_it_mends():
+    with pytest.warns(InputWarning) as caught:
+        edits.wer(["a", "b"], ["<|en|>a", "['b']"], normalizer=partial(re.sub, r"[<[].*[]>]", ""))
+    assert ["quotes of a list" in str(warning.message) for warning in caught] == [True]
+
+
 @pytest.mark.filterwarnings("error::pairmill.InputWarning")
 def test_a_poor_score_alone_gets_none():
+    assert edits.wer("▁a ▁c at", "▁a ▁c ap").errors == 1
+    assert edits.wer("今天 天气很好", "今天 天气很差").errors == 1
     assert edits.wer(["The cat sat", "none left"], ["the dog ran", "None"]).errors == 5
 
 

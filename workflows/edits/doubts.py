@@ -2,20 +2,25 @@
 
 import re
 from collections.abc import Sequence
-from itertools import compress
 from typing import Any
 
 import numpy as np
 
 from pairmill.pipeline.errors import first_few, warn
+from pairmill.workflows.edits.read.detection import mostly
 from pairmill.workflows.edits.scoring import Scored
+from pairmill.workflows.edits.settings import Settings
+from pairmill.workflows.edits.text import normalised
 
 SAMPLE_TEXTS = 2000
 _PLACEHOLDERS = {"nan", "NaN", "NA", "<NA>", "N/A", "#N/A", "None", "null", "NULL"}
 _MARKUP = {
     "Whisper's special tokens": re.compile(r"<\|[\w.]+\|>"),
     "the brackets and quotes of a list": re.compile(r"""^\s*\[['"].*['"]\]\s*$"""),
+    "a decoder's marks for start, end or padding": re.compile("</s>|<eos>|<sos/eos>|<pad>"),
 }
+_SUBWORDS = re.compile(r"▁|\w@@ ")  # SentencePiece's, and subword-nmt's
+_UNSPACED = re.compile(r"[\u0e00-\u0eff\u3040-\u30ff\u4e00-\u9fff]{4}")  # Thai, Lao, kana, Han
 
 
 def doubt(scored: Scored, references: Sequence[str], hypotheses: Sequence[str]) -> None:
@@ -25,8 +30,9 @@ def doubt(scored: Scored, references: Sequence[str], hypotheses: Sequence[str]) 
         ("hypothesis", hypotheses, references),
     ]:
         _doubt_placeholders(role, texts, others, scored.ids)
-        if scored.settings.normalizer is None:
-            _doubt_markup(role, texts, scored.ids)
+        _doubt_markup(role, texts[:SAMPLE_TEXTS], others[:SAMPLE_TEXTS], scored)
+    if scored.settings.unit == "word" and _are_unspaced(references[:SAMPLE_TEXTS], scored.lengths):
+        warn("most references have no spaces, so each is one word; --cer scores characters")
     if 2 * scored.errors.sum() >= scored.lengths.sum() > 0 and _case_explains(scored):
         warn("most errors differ only in letter case; --lowercase ignores that")
 
@@ -43,10 +49,27 @@ def _doubt_placeholders(
         warn(f"a mark for a missing {role} is scored as a word in {first_few(unfilled)}")
 
 
-def _doubt_markup(role: str, texts: Sequence[str], ids: Sequence[Any]) -> None:
-    for markup, pattern in _MARKUP.items():
-        if marked := list(compress(ids, map(pattern.search, texts[:SAMPLE_TEXTS]))):
-            warn(f"{role} {marked[0]} has {markup}, which are not speech")
+def _doubt_markup(role: str, texts: Sequence[str], others: Sequence[str], scored: Scored) -> None:
+    patterns = dict(_MARKUP)
+    if not any(map(_SUBWORDS.search, others)):  # on both sides, they are the units meant
+        patterns["the marks of subword pieces"] = _SUBWORDS
+    for markup, pattern in patterns.items():
+        for id, text in zip(scored.ids, texts, strict=False):
+            if pattern.search(text) and not _is_cleaned(text, pattern, scored.settings):
+                warn(f"{role} {id} has {markup}, which are not speech")
+                break
+
+
+def _is_cleaned(text: str, markup: re.Pattern[str], settings: Settings) -> bool:
+    """Whisper's normalizers delete whatever is in brackets, and so all of a printed list."""
+    if settings.normalizer is None:
+        return False
+    left = normalised(text, settings)
+    return not markup.search(left) if left else not text.lstrip().startswith("[")
+
+
+def _are_unspaced(texts: Sequence[str], words: np.ndarray) -> bool:
+    return mostly([n == 1 and _UNSPACED.search(it) for it, n in zip(texts, words, strict=False)])
 
 
 def _case_explains(scored: Scored) -> bool:

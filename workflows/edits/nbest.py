@@ -16,6 +16,7 @@ from pairmill.pipeline.errors import InputError, first_few
 from pairmill.pipeline.options import RunOptions
 from pairmill.pipeline.run import concatenate, run
 from pairmill.workflows.edits.counting import as_sequences, count, score
+from pairmill.workflows.edits.doubts import doubt
 from pairmill.workflows.edits.gathering import from_object
 from pairmill.workflows.edits.ids import respelled
 from pairmill.workflows.edits.job import WeighRisks, sequences
@@ -93,7 +94,7 @@ def score_oracle(paired: Paired, settings: Settings, options: RunOptions) -> Sco
     repeated = sequences(references.values, references.offsets[owners], references.lengths[owners])
     counts = count(repeated, as_sequences(hypotheses), settings.costs, Markers(), options)
     best = _least(counts[:, :3].sum(axis=1), offsets)
-    return Scored(
+    scored = Scored(
         paired.ids,
         references,
         hypotheses.take(best),
@@ -104,6 +105,8 @@ def score_oracle(paired: Paired, settings: Settings, options: RunOptions) -> Sco
         choices=best - offsets[:-1],
         speakers=paired.speakers,
     )
+    doubt(scored, paired.references, [texts[place] for place in best])
+    return scored
 
 
 def choose_by_risk(
