@@ -199,7 +199,7 @@ def _save_hits(path: Path, options: dict, side: int) -> None:
     peptides = [f"W{peptide}" for peptide in random_set(side, 15, seed=0)]  # every pair is a hit
     request = Request(peptides, peptides, Scheme("local", None, None, None, 11, 1))
     question = request.search(Filters(top=0), STANDARD)
-    question.save(table_writer(question.table, path, header=False), path, options)
+    question.save(lambda table: table_writer(table, path, header=False), path, options)
 
 
 def _count_bytes(folder: Path, options: dict, save, side: int) -> tuple[int, int, int, float]:

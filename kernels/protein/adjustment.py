@@ -33,6 +33,8 @@ _BACKGROUND = {
 AMINO_CODES = np.array([LETTERS.index(letter) for letter in _BACKGROUND], np.uint8)
 """The letters that are counted and adjusted. The others keep their scores."""
 
+BACKGROUND = np.array(list(_BACKGROUND.values())) / 100_000
+
 PSEUDOCOUNTS = np.array(list(_BACKGROUND.values())) / 5000
 """Twenty residues in all, which steady a short sequence's composition."""
 

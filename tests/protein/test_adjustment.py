@@ -108,7 +108,7 @@ def test_a_score_that_adjustment_raises_over_the_cut_is_found(device):
 @pytest.mark.parametrize(
     ("scoring", "has_profile", "cause"),
     [
-        (BLOSUM62, True, "a profile"),
+        (replace(BLOSUM62, gap_open=2), True, "only with the gap costs"),
         (replace(BLOSUM62, mode=Mode.GLOBAL), False, "local alignment only"),
         (replace(BLOSUM62, matrix=constant_matrix(2, -1)), False, "constants only for BLOSUM45"),
         (replace(BLOSUM62, gap_open=2), False, "only with the gap costs"),

@@ -104,7 +104,7 @@ def test_the_database_size_scales_e_values():
         ({"matrix": "PAM120"}, "only for BLOSUM45"),
         ({"match": 2, "mismatch": -1}, "only for BLOSUM45"),
         ({"mode": "global"}, "local alignment only"),
-        ({"profiles": [[[1] * 20] * 4]}, "not for profiles"),
+        ({"profiles": [[[1] * 20] * 4]}, "scores random letters higher"),
     ],
 )
 def test_without_constants_there_are_no_e_values(options, reason):

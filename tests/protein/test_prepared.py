@@ -269,7 +269,7 @@ def test_nothing_is_staged_twice_and_a_prepared_one_never(client, fasta, db, mon
     for source in (db, in_memory, in_memory):
         request = Request(source, source, Scheme("local", None, None, None, 11, 1))
         question = request.search(Filters(top=1), ("sseqid", "stitle"))
-        question.save(table_writer(question.table, path, False), path, {"client": client})
+        question.save(lambda table: table_writer(table, path, False), path, {"client": client})
         assert "t7\tt7 protéine 7\n" in path.read_text()
         counts.append(len(staged))
     assert counts == [0, 5, 5]

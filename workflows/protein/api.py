@@ -15,7 +15,7 @@ from pairmill.workflows.protein.database import Database, Source
 from pairmill.workflows.protein.families import Criteria, find_families
 from pairmill.workflows.protein.hit_columns import choose_columns
 from pairmill.workflows.protein.request import Request
-from pairmill.workflows.protein.settings import Filters, Scheme
+from pairmill.workflows.protein.settings import Filters, Rounds, Scheme
 
 ModeName = Literal["local", "global", "semi-global"]
 
@@ -27,6 +27,9 @@ def search(
     *,
     top: int = 10,
     fast: bool = False,
+    iterations: int = 1,
+    inclusion_evalue: float = 0.001,
+    profiles_out: PathLike | None = None,
     adjust: bool = False,
     mask: bool = False,
     mask_lowercase: bool = False,
@@ -61,6 +64,10 @@ def search(
     top: targets for each query; 0 for all that pass the filters.
     fast: align only the pairs that pass a gapless filter. Every row is then a row of the exact
         search, but a few weak hits are missed.
+    iterations: rounds of search. Each but the first uses profiles, built from the hits within
+        `inclusion_evalue`, and the last is reported. 0 goes on until no query gains a hit.
+    profiles_out: a file for the profiles, which then serves as `queries`: PSI-BLAST's text if it
+        ends in .pssm, and otherwise a prepared database.
     adjust: adjust each pair's scores to its composition, as blastp does.
     mask: repeats in the targets score as X. `mask_lowercase`: so does lower case, on both sides.
     translate: the queries are DNA, as FASTA or FASTQ, to be read in six frames by NCBI's
@@ -80,7 +87,7 @@ def search(
     """
     check_output(output)
     files = (s for s in (queries, targets, matrix) if isinstance(s, str | os.PathLike))
-    check_outputs([unaligned], files)
+    check_outputs([unaligned, profiles_out], files)
     check_format(unaligned, FASTA)
     filters = Filters(
         top=top,
@@ -103,8 +110,10 @@ def search(
         translate=translate,
         genetic_code=genetic_code,
     )
+    rounds = Rounds(iterations, inclusion_evalue, profiles_out)
     filters.check_for(scheme)
-    question = Request(queries, targets, scheme, profiles).search(filters, chosen)
+    rounds.check_for(scheme)
+    question = Request(queries, targets, scheme, profiles).search(filters, chosen, rounds)
     return to_output(question.answer(options, unaligned), output)
 
 

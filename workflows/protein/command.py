@@ -53,6 +53,23 @@ _HIT_OPTIONS = [
     click.option("--adjust", is_flag=True, help="Adjust scores to composition, as blastp does."),
     click.option("--mask", is_flag=True, help="Score the targets' repeats as X."),
     click.option("--mask-lowercase", is_flag=True, help="Score lower case as X, on both sides."),
+    click.option(
+        "--iterations",
+        default=1,
+        show_default=True,
+        help="Rounds, each with profiles built from the last one's hits; 0 until none is gained.",
+    ),
+    click.option(
+        "--inclusion-evalue",
+        default=0.001,
+        show_default=True,
+        help="The largest E-value of a hit that enters a profile.",
+    ),
+    click.option(
+        "--profiles-out",
+        metavar="FILE",
+        help="Save the profiles, to serve as QUERIES: as text if FILE ends in .pssm.",
+    ),
     click.option("--translate", is_flag=True, help="The queries are DNA, read in six frames."),
     click.option("--genetic-code", default=1, show_default=True, help="NCBI's number for it."),
     click.option("--top", default=10, show_default=True, help="Targets for each query; 0 for all."),
@@ -104,6 +121,7 @@ _FOR_BLASTP = {
     "-lcase_masking": "use --mask-lowercase",
     "-query_gencode": "use --translate and --genetic-code",
     "-num_threads": "use --threads",
+    "-num_iterations": "use --iterations",
 }
 
 
@@ -128,14 +146,16 @@ def search(**given: Any) -> None:
 
     QUERIES and TARGETS are FASTA files, compressed or not, prepared databases, or - for standard
     input. QUERIES may be FASTQ, or a PSI-BLAST .pssm file. Without TARGETS, the queries are
-    searched against each other. For hits to annotate by, add --adjust --mask --evalue 0.001.
+    searched against each other. For hits to annotate by, add --adjust --mask --evalue 0.001. For
+    remote relatives, add --iterations 3.
     """
     from pairmill.workflows.protein.leftovers import SIGNIFICANT
-    from pairmill.workflows.protein.settings import Filters
+    from pairmill.workflows.protein.settings import Filters, Rounds
 
+    rounds = Rounds(*map(given.pop, ("iterations", "inclusion_evalue", "profiles_out")))
     filters = Filters(**{field.name: given.pop(field.name) for field in fields(Filters)})
     counts_cuts = _is_default("top") and not given["options"]["quiet"]
-    if cut := _compare(filters, counts_cuts=counts_cuts, **given):
+    if cut := _compare(filters, rounds=rounds, counts_cuts=counts_cuts, **given):
         logging.getLogger("pairmill").info(
             f"the default --top {filters.top} cut the hits of {cut:,} "
             f"{'query' if cut == 1 else 'queries'} while still at E <= {SIGNIFICANT}; "
@@ -168,6 +188,7 @@ def _compare(
     output: str | None,
     options: RunOptions,
     unaligned: str | None = None,
+    rounds: Any = None,
     counts_cuts: bool = False,
     **scheme: Any,
 ) -> int:
@@ -180,20 +201,23 @@ def _compare(
     if _is_default("layout") and suffix_of(output) == a3m.SUFFIX:
         layout = "a3m"
     inputs = [queries, targets, scheme["matrix"]]
+    extras = [unaligned, rounds and rounds.profiles_out]
     if layout != "table" and (columns is not None or header):
         raise InputError(f"--format {layout} is not a table: drop --columns and --header")
     if output is not None and layout == "a3m" and a3m.names_folder(output):
         a3m.check_folder(output)
-        check_outputs([unaligned], [*inputs, output])
+        check_outputs(extras, [*inputs, output])
     else:
-        check_outputs([STDOUT if output is None else output, unaligned], inputs)
+        check_outputs([STDOUT if output is None else output, *extras], inputs)
         if layout == "table":
             check_table_name(output)
         else:
-            check_format(output, [a3m.SUFFIX if layout == "a3m" else ".txt"], "or drop --format")
+            endings = [a3m.SUFFIX] if layout == "a3m" else [".txt", ".tsv"]  # as first released
+            check_format(output, endings, "or drop --format")
     check_format(unaligned, FASTA)
-    if unaligned == STDOUT and output in (None, STDOUT):
-        raise InputError("standard output can take the hits or --unaligned, not both")
+    if STDOUT in extras and output in (None, STDOUT):
+        other = "--unaligned" if unaligned == STDOUT else "--profiles-out"
+        raise InputError(f"standard output can take the hits or {other}, not both")
     if layout == "a3m" and scheme.get("translate"):
         raise InputError("A3M lines hits up under one protein, and --translate gives six frames")
     fixed = {"pairwise": write.PAIRWISE_COLUMNS, "a3m": a3m.A3M_COLUMNS}
@@ -201,22 +225,19 @@ def _compare(
     how = Scheme(**scheme)
     if filters:
         filters.check_for(how)
+        rounds.check_for(how)
     request = Request(queries, targets, how)
     if layout == "a3m" and filters:
-        filters = a3m.deepened(
-            filters, not isinstance(request.statistics(), str), _is_default("top")
-        )
-    question = request.search(filters, chosen) if filters else request.align(chosen)
-    table = question.table
-    if layout == "a3m":
-        writer = a3m.a3m_writer(table, output, [*inputs, unaligned])
-    elif layout == "pairwise":
-        writer = write.PairwiseWriter(table, output)
-    else:
-        writer = write.table_writer(table, output, header)
-    statistics = request.statistics() if counts_cuts else None
+        filters = a3m.deepened(filters, not isinstance(request.statistics, str), _is_default("top"))
+    question = request.search(filters, chosen, rounds) if filters else request.align(chosen)
+    writer_for: Any = {
+        "a3m": partial(a3m.a3m_writer, output=output, used=[*inputs, *extras]),
+        "pairwise": partial(write.PairwiseWriter, name=output),
+        "table": partial(write.table_writer, path=output, header=header),
+    }[layout]
+    statistics = request.statistics if counts_cuts else None
     return question.save(
-        writer, output, options, unaligned, None if isinstance(statistics, str) else statistics
+        writer_for, output, options, unaligned, None if isinstance(statistics, str) else statistics
     )
 
 

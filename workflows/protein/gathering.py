@@ -102,4 +102,4 @@ def gather_in_memory(batches: Iterable[Records], name: str) -> Sequences:
     census.warn_of_oddities(name, labels)
     figures = census.longest, census.looks_like_dna
     sequences = Sequences(name, Dataset(**arrays), labels, *figures, lowercase=lowercase)
-    return sequences if batch.profile is None else sequences.with_profiles([batch.profile])
+    return sequences if batch.profiles is None else sequences.with_profiles(batch.profiles)

@@ -32,13 +32,13 @@ SYNC_BYTES = 2**27  # the disk starts on so many while more are made, or the end
 
 def prepare(sources: Sequence[PathLike], path: PathLike, mask: bool = False) -> tuple[int, int]:
     """Join FASTA files, in memory that does not grow. Gives the sequences' and residues' counts."""
-    _check_target(path, sources)
+    check_target(path, sources)
     _check_sources(sources)
     with _drafting(path) as draft, Lane() as counting:
         census = Census(draft.scratch())
         for source in sources:
             for batch in read_records(source):
-                if batch.profile is not None:
+                if batch.profiles is not None:
                     raise InputError(f"{name_of(source)} is a PSSM; makedb takes FASTA files")
                 counting.submit(lambda batch: draft.append(census.add(batch)), batch)
         counting.wait()
@@ -53,7 +53,7 @@ def prepare(sources: Sequence[PathLike], path: PathLike, mask: bool = False) -> 
 
 
 def save(sequences: Sequences, path: PathLike, mask: bool = False) -> None:
-    _check_target(path, [file.path for file in sequences.data.mapped])
+    check_target(path, [file.path for file in sequences.data.mapped])
     if sequences.path and (sequences.masked or not mask):  # a copy gives no damage a new digest
         sequences.data.mapped[0].check_unchanged()
         with sequences.path.open("rb") as source, open_output(path) as file:
@@ -75,7 +75,7 @@ def _add_masked(draft: "_Draft", residues: Ragged) -> None:
         draft.append({"masked_codes": codes})
 
 
-def _check_target(path: PathLike, sources: Sequence[PathLike]) -> None:
+def check_target(path: PathLike, sources: Sequence[PathLike]) -> None:
     check_outputs([path], sources)
     check_format(path, [".pmdb"])
     if is_stream(path) or Path(path).suffix.lower() in COMPRESSED:

@@ -1,68 +1,32 @@
-"""From a caller's arguments to a job, and from its results to tables. Commands stream these."""
+"""From a caller's arguments to a job."""
 
 import os
-from contextlib import nullcontext
-from dataclasses import dataclass, replace
-from pathlib import Path
+from dataclasses import replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
-import pyarrow as pa
 
 from pairmill.kernels.protein.model import Detail, Mode
 from pairmill.pipeline.dataset import Dataset
 from pairmill.pipeline.errors import InputError, warn
-from pairmill.pipeline.job import Job, Result, Writer
 from pairmill.pipeline.options import RunOptions
-from pairmill.pipeline.run import run, write
+from pairmill.pipeline.run import run
 from pairmill.workflows.allocation import filled
-from pairmill.workflows.files.names import STDIN, PathLike
-from pairmill.workflows.files.output import destination, open_compressing
+from pairmill.workflows.files.names import STDIN
 from pairmill.workflows.protein.database import as_sequences
 from pairmill.workflows.protein.hit_columns import OF_LETTERS, HitTable, detail_for
 from pairmill.workflows.protein.job import Pairs, Scores, Search, Thresholds
-from pairmill.workflows.protein.leftovers import Notes, count_cut, write_unaligned
+from pairmill.workflows.protein.question import Question
 from pairmill.workflows.protein.residues import UNKNOWN
-from pairmill.workflows.protein.settings import SCORE_LIMIT, Filters, Scheme
-from pairmill.workflows.protein.statistics import Statistics, statistics_for, why_unadjustable
+from pairmill.workflows.protein.settings import SCORE_LIMIT, Filters, Rounds, Scheme
+from pairmill.workflows.protein.statistics import (
+    Statistics,
+    statistics_for,
+    statistics_for_profiles,
+    why_unadjustable,
+)
 from pairmill.workflows.protein.translation import FRAMES, translated
-
-
-@dataclass(frozen=True)
-class Question:
-    """A job, and how its results become a table."""
-
-    job: Job
-    table: HitTable
-
-    def answer(self, options: RunOptions, unaligned: PathLike | None = None) -> pa.Table:
-        batches, notes = list[pa.Table](), list[Result]()
-        take_note = Notes(self.table, unaligned is not None, None)
-        for pair in run(self.job, options):
-            batches += self.table(*pair)
-            notes.append(take_note(*pair))
-        self._save_unaligned(notes, unaligned)
-        return pa.concat_tables(batches) if batches else self.table.empty()
-
-    def save(
-        self,
-        writer: Writer,
-        path: PathLike | None,
-        options: RunOptions,
-        unaligned: PathLike | None = None,
-        cuts_by: Statistics | None = None,
-    ) -> int:
-        """Gives the number of queries whose hits `top` cut while significant by `cuts_by`."""
-        take_note = Notes(self.table, unaligned is not None, cuts_by)
-        with nullcontext(Path(path or "")) if writer.fills_folder else destination(path) as target:
-            notes = write(self.job, options, writer, target, take_note)
-        self._save_unaligned(notes, unaligned)
-        return count_cut(notes)
-
-    def _save_unaligned(self, notes: list[Result], path: PathLike | None) -> None:
-        if path is not None:
-            with open_compressing(path) as file:
-                write_unaligned(self.table.queries, notes, file)
 
 
 class Request:
@@ -116,11 +80,15 @@ class Request:
         shape = len(self.queries), len(self.targets)
         return filled(tiles, shape, {"scores": np.int32}, advice)[0]
 
-    def search(self, filters: Filters, columns: tuple[str, ...]) -> Question:
+    def search(
+        self, filters: Filters, columns: tuple[str, ...], rounds: Rounds | None = None
+    ) -> Question:
+        rounds = rounds if rounds and rounds.builds_profiles else None
         adjust, frames = bool(self._scheme.adjust), 1 if self._frames is None else len(FRAMES)
         if adjust and (cause := why_unadjustable(self.scoring, self.queries.profile is not None)):
             raise InputError(f"scores cannot be adjusted to composition: {cause}")
-        statistics = self._statistics(columns, required=adjust or filters.evalue is not None)
+        required = adjust or filters.evalue is not None or rounds is not None
+        statistics = self._statistics(columns, required)
         for_filters = Detail.COUNTS if filters.need_alignments else Detail.SCORE
         queries, targets = self._as_scored()
         is_masked = (
@@ -135,7 +103,8 @@ class Request:
             top=int(min(filters.top, len(self.targets))),
             min_score=None if filters.min_score is None else int(filters.min_score),
             e_value=None if filters.evalue is None else float(filters.evalue),
-            statistics=statistics,
+            # The first release had none for profiles, and its run directories must still match.
+            statistics=statistics if required or self.queries.profile is None else None,
             skip_self=self.all_against_all,
             detail=Detail.PATH if recounts else max(detail_for(columns), for_filters),
             fast=bool(filters.fast),
@@ -145,7 +114,7 @@ class Request:
             fill=_thresholds(filters),
             excluded=self._selves(frames) if filters.no_self else None,
         )
-        return Question(job, self._table(statistics, columns, filters, recounts))
+        return Question(job, self._table(statistics, columns, filters, recounts), rounds)
 
     def _selves(self, frames: int) -> Dataset:
         from pairmill.workflows.protein.identity import identity_keys
@@ -181,16 +150,17 @@ class Request:
         statistics = self._statistics(columns, required=False)
         return Question(job, self._table(statistics, columns, Filters()))
 
+    @cached_property
     def statistics(self) -> Statistics | str:
         """Or the reason why there are none."""
         if self.queries.profile is not None:
-            return "BLAST's constants are for matrices, not for profiles"
+            return statistics_for_profiles(self.queries, self.scoring, self._db_size)
         return statistics_for(self.scoring, self._db_size)
 
     def _statistics(self, columns: tuple[str, ...], required: bool) -> Statistics | None:
         if not (required or {"evalue", "bitscore"}.intersection(columns)):
             return None
-        statistics = self.statistics()
+        statistics = self.statistics
         if isinstance(statistics, Statistics):
             return statistics
         if required:

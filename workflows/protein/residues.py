@@ -1,6 +1,6 @@
 """Turning the characters of sequences into codes, for files and Python strings alike."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -39,7 +39,7 @@ class Records:
     id_hashes: np.ndarray
     gaps: int  # characters that were dropped
     lowercase: np.ndarray  # runs of `residues.values`
-    profile: np.ndarray | None = None  # of the one sequence in a PSSM file
+    profiles: Sequence[np.ndarray] | None = None  # of a PSSM file, which is one batch
 
 
 def encode(

@@ -67,9 +67,12 @@ class Sequences:
         if self.profile is not None:
             raise InputError(f"{self.name} is a profile already; drop `profiles`")
         check_sequences(self.data, range(len(self)))
-        table = profile_table(profiles, self.data["lengths"])
-        data = Dataset(**{name: self.data[name] for name in self.data.names}, profile=table)
-        return replace(self, data=data, profile_peak=int(table.max(initial=0)))
+        return self.with_table(profile_table(profiles, self.data["lengths"]))
+
+    def with_table(self, table: np.ndarray) -> "Sequences":
+        """With this profile, in place of any that it has."""
+        data = Dataset(**{name: self.data[name] for name in self.data.names} | {"profile": table})
+        return replace(self, data=data, profile_peak=int(table.max(initial=0)), masked=None)
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state if "labels" in state else _from_first_release(state))

@@ -57,6 +57,31 @@ class Filters:
         return bool(self.min_identity or self.min_coverage or self.min_target_coverage)
 
 
+@dataclass(frozen=True)
+class Rounds:
+    """The arguments of `search` that iterate it. With 0 `iterations`, it goes on while it gains."""
+
+    iterations: int = 1
+    inclusion_evalue: float = 0.001
+    profiles_out: PathLike | None = None
+    after_last: bool = False
+    """Whether the saved profiles take in the reported hits too. After one round they must."""
+    as_psiblast: bool = False
+    """Whether they are saved as text whatever the file's name, and a single one without a title."""
+
+    def __post_init__(self) -> None:
+        check_number("iterations", self.iterations, 0)
+        check_number("inclusion evalue", self.inclusion_evalue, 1e-300, whole=False)
+
+    @property
+    def builds_profiles(self) -> bool:
+        return self.iterations != 1 or self.profiles_out is not None
+
+    def check_for(self, scheme: "Scheme") -> None:
+        if self.builds_profiles and scheme.translate:
+            raise InputError("profiles are built for proteins, not for the six frames of DNA")
+
+
 def check_per_cent(name: str, value: float) -> None:
     check_number(f"{name}, in per cent,", value, 0, 100, whole=False)
     if 0 < value <= 1:

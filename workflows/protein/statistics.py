@@ -7,14 +7,18 @@ distributions", BMC Research Notes 5:286 (2012).
 import csv
 import functools
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
 
 from pairmill.kernels.protein.adjustment import AMINO_CODES, Adjustment
 from pairmill.kernels.protein.model import LENGTH_CLASSES, NARROW_SCORES, Mode, Scoring
+from pairmill.pipeline.errors import warn
+from pairmill.workflows.protein.damage import check_sequences
+from pairmill.workflows.protein.profiles import mean_odds
 from pairmill.workflows.protein.residues import LONGEST_SEQUENCE
+from pairmill.workflows.protein.sequences import Sequences
 from pairmill.workflows.protein.substitution import named_matrix
 
 SCORE_BITS = 13  # every E-value has underflowed to 0 by a score of 2^13
@@ -26,6 +30,8 @@ _LENGTH_STEPS = np.append(0, np.geomspace(1, 2 * LONGEST_SEQUENCE, 73))
 _STANDARD = np.ix_(AMINO_CODES, AMINO_CODES)
 # Adjusted, BLOSUM62 has blastp's 0.44 nats of relative entropy. Other matrices gain in proportion.
 ENTROPY_GAIN = 0.44 / 0.4012
+# A profile's ungapped λ, over its reference's. Rounding alone moves it by some per cent.
+LEAST_LAMBDA, MOST_LAMBDA = 0.88, 1.3
 
 
 @dataclass(frozen=True)
@@ -142,10 +148,38 @@ def statistics_for(scoring: Scoring, database_size: int) -> Statistics | str:
     )
 
 
+def profile_reference(scoring: Scoring) -> Scoring:
+    """With the matrix whose units and constants a profile borrows: BLOSUM62, if it can."""
+    gaps = f"{scoring.gap_open}/{scoring.gap_extend}"
+    name = next((name for name, known in _constants().items() if gaps in known), "BLOSUM62")
+    return replace(scoring, matrix=named_matrix(name))
+
+
+def statistics_for_profiles(queries: Sequences, scoring: Scoring, size: int) -> Statistics | str:
+    """Those of the `profile_reference`, if the profiles are in its units, as PSI-BLAST's are."""
+    reference = profile_reference(scoring)
+    if isinstance(statistics := statistics_for(reference, size), str):
+        return statistics
+    check_sequences(queries.data, range(len(queries)))
+    odds = functools.partial(mean_odds, queries.data["profile"], queries.data["offsets"])
+    name, lambda_ = _name_of(reference.matrix), ungapped_of(reference)["lambda"]
+    if (too_high := odds(LEAST_LAMBDA * lambda_) > 1).any():
+        culprit = np.flatnonzero(queries.data["lengths"])[too_high][:1]
+        return (
+            f"the profile {queries.labels.ids_at(culprit)[0]} scores random letters higher than "
+            f"log-odds in the units of {name} do"
+        )
+    if len(too_high) and (odds(MOST_LAMBDA * lambda_) < 1).all():
+        warn(
+            f"{queries.name}: the profiles score random letters lower than {name} does, so the "
+            "E-values are too large"
+        )
+    return statistics
+
+
 def why_unadjustable(scoring: Scoring, has_profile: bool) -> str | None:
     """The reason why scores cannot be adjusted to composition, if there is one."""
-    if has_profile:
-        return "a profile has no matrix to adjust"
+    scoring = profile_reference(scoring) if has_profile else scoring
     if isinstance(cause := statistics_for(scoring, 1), str):
         return f"it takes a scoring that has E-values, and {cause}"
     if scoring.matrix.dtype != np.int8:
@@ -155,8 +189,13 @@ def why_unadjustable(scoring: Scoring, has_profile: bool) -> str | None:
 
 def adjustment_for(scoring: Scoring) -> Adjustment:
     """It must be adjustable."""
-    ungapped = _constants()[str(_name_of(scoring.matrix))]["/"]
+    ungapped = ungapped_of(scoring)
     return Adjustment(ungapped["lambda"], ENTROPY_GAIN * ungapped["lambda"] / ungapped["a"])
+
+
+def ungapped_of(scoring: Scoring) -> dict[str, float]:
+    """The `ungapped_constants` of a scoring that has statistics."""
+    return ungapped_constants(str(_name_of(scoring.matrix)))
 
 
 def _name_of(matrix: np.ndarray) -> str | None:

@@ -1,4 +1,4 @@
-"""`pairmill blastp` and `pairmill blastx`: which of BLAST's flags they take, and which not."""
+"""`pairmill blastp`, `blastx` and `psiblast`: which of BLAST's flags they take, and which not."""
 
 import logging
 import re
@@ -22,6 +22,7 @@ _TUNING = {
     "-xdrop_ungap": click.FLOAT,
     "-xdrop_gap": click.FLOAT,
     "-xdrop_gap_final": click.FLOAT,
+    "-gap_trigger": click.FLOAT,
     "-mt_mode": click.IntRange(0, 1),
     "-use_sw_tback": None,
 }
@@ -40,6 +41,10 @@ _REFUSED = {
     "-import_search_strategy -export_search_strategy": "give the flags themselves",
     "-sum_stats -max_intron_length": "each alignment has its own E-value",
     "-parse_deflines": "an id is always its title's first word",
+    "-in_pssm": "pairmill search takes an ASCII PSSM as its queries",
+    "-in_msa -msa_master_idx -ignore_msa_master -phi_pattern": "a search starts from the -query",
+    "-out_pssm -save_each_pssm": "use -out_ascii_pssm",
+    "-pseudocount": "the pseudocounts follow from each column's diversity",
     "-remote": "the search runs here, or on your --cluster",
     "-searchsp": "use -dbsize",
     "-strand": "both are searched, and the column qframe tells them apart",
@@ -200,6 +205,30 @@ def blastx(**given: Any) -> None:
     _blast("blastx", **given)
 
 
+@click.command(cls=_BlastCommand, context_settings=_SETTINGS)
+@stacked(_flags("psiblast", seg="no"))
+@click.option(
+    "-num_iterations",
+    type=click.IntRange(min=0),
+    default=1,
+    metavar="N",
+    show_default=True,
+    help="Rounds; 0 until none gains a hit. The last is reported.",
+)
+@click.option(
+    "-inclusion_ethresh",
+    default=0.002,
+    show_default=True,
+    help="The largest E-value of a hit that enters a profile.",
+)
+@click.option("-out_ascii_pssm", metavar="FILE", help="Save the last round's profiles.")
+@click.option("-save_pssm_after_last_round", is_flag=True, help="Add that round's hits to them.")
+@job_options
+def psiblast(**given: Any) -> None:
+    """Search proteins in rounds, with psiblast's flags, defaults and formats."""
+    _blast("psiblast", **given)
+
+
 def _blast(program: str, *, output: str | None, options: RunOptions, **flags: Any) -> None:
     from pairmill.workflows.protein.blast.line import BlastLine
 
@@ -208,4 +237,4 @@ def _blast(program: str, *, output: str | None, options: RunOptions, **flags: An
     BlastLine(program, **flags).run(output, options)
 
 
-COMMANDS = [blastp, blastx]
+COMMANDS = [blastp, blastx, psiblast]

@@ -1,4 +1,4 @@
-"""From the flags of a blastp or blastx line to a `Request` and a writer."""
+"""From the flags of a blastp, blastx or psiblast line to a `Request` and a writer."""
 
 import os
 import re
@@ -26,12 +26,12 @@ from pairmill.workflows.protein.blast.tabular import (
 from pairmill.workflows.protein.blast.xml import Xml
 from pairmill.workflows.protein.hit_columns import HitTable
 from pairmill.workflows.protein.request import Request
-from pairmill.workflows.protein.settings import Filters, Scheme
+from pairmill.workflows.protein.settings import Filters, Rounds, Scheme
 from pairmill.workflows.protein.statistics import statistics_for
 from pairmill.workflows.protein.substitution import BLAST_GAP_COSTS, blast_matrix
 
 TARGETS, ALIGNED_TARGETS = 500, 250  # BLAST's defaults; the second is for format 0
-PAIRWISE, XML, TABLE, COMMENTED, COMMAS = FORMATS = "0", "5", "6", "7", "10"
+PAIRWISE, XML, _, COMMENTED, COMMAS = FORMATS = "0", "5", "6", "7", "10"
 
 
 @dataclass(frozen=True)
@@ -82,17 +82,26 @@ class BlastLine:
     dbsize: int | None
     exact: bool
     query_gencode: int = 1
+    num_iterations: int = 1
+    inclusion_ethresh: float = 0.002
+    out_ascii_pssm: str | None = None
+    save_pssm_after_last_round: bool = False
 
     def run(self, output: str | None, options: RunOptions) -> None:
         layout, scheme, filters = Layout.parse(self.outfmt), self._scheme(), self._filters()
         targets = self._targets()
-        check_outputs([output or STDOUT], [self.query, targets])
+        check_outputs([output or STDOUT, self.out_ascii_pssm], [self.query, targets])
         if _is_empty(self.query):  # as in BLAST: a pipeline's last chunk often is
             warn(f"{name_of(self.query)}: there are no queries, so the output is empty")
             with open_compressing(output):
                 return
-        question = Request(self.query, targets, scheme).search(filters, layout.columns)
-        question.save(self._writer(layout, question.table, output), output, options)
+        rounds = Rounds(
+            *(self.num_iterations, self.inclusion_ethresh, self.out_ascii_pssm),
+            after_last=self.save_pssm_after_last_round,
+            as_psiblast=True,
+        )
+        question = Request(self.query, targets, scheme).search(filters, layout.columns, rounds)
+        question.save(lambda table: self._writer(layout, table, output), output, options)
 
     def _scheme(self) -> Scheme:
         check_choice("-matrix", name := self.matrix.upper(), BLAST_GAP_COSTS)

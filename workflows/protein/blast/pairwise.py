@@ -63,7 +63,9 @@ class Pairwise(Report):
 
     def _alignment(self, hit: Hit) -> Iterator[str]:
         bits, expect = format_bit_score(hit["bitscore"]), _short_e_value(hit["evalue"])
-        method = ", Method: Compositional matrix adjust." * self.heading.adjusted
+        has_matrix = self.table.queries.profile is None
+        how = "Compositional matrix adjust" if has_matrix else "Composition-based stats"
+        method = f", Method: {how}." * self.heading.adjusted
         yield f" Score = {bits} bits ({hit['score']}),  Expect = {expect}{method}"
         counts = {"Identities": hit["nident"], "Positives": hit["positive"], "Gaps": hit["gaps"]}
         yield " " + ", ".join(f"{name} = {_share(n, hit['length'])}" for name, n in counts.items())

@@ -1,6 +1,7 @@
-"""The protein jobs: search, all scores, pair i with pair i, and a search for families."""
+"""The protein jobs: search, all scores, pair i with pair i, profiles, and families."""
 
 from pairmill.workflows.protein.job.cutoffs import Thresholds
+from pairmill.workflows.protein.job.enrich import Enrich
 from pairmill.workflows.protein.job.further import MOST_ALIGNMENTS
 from pairmill.workflows.protein.job.kin import Kin
 from pairmill.workflows.protein.job.pairs import Pairs
@@ -13,6 +14,7 @@ __all__ = [
     "LOCAL_RATES",
     "MOST_ALIGNMENTS",
     "OTHER_MODE_RATES",
+    "Enrich",
     "Kin",
     "Pairs",
     "Scores",

@@ -1,8 +1,8 @@
-"""Aligning a search's hits, by the plain matrix or by each pair's adjusted one."""
+"""Aligning a search's hits, with plain scores or with scores that are adjusted to composition."""
 
 from dataclasses import dataclass
 from types import ModuleType
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -20,36 +20,46 @@ from pairmill.pipeline.job import Result
 from pairmill.pipeline.planning import split_count
 from pairmill.workflows.protein.job.ranking import joined
 
+if TYPE_CHECKING:
+    from pairmill.kernels.protein.bias import Bias
+
 MOST_AT_ONCE = 2**17  # pairs: enough to fill a card, with 200 MB of matrices
 
 
 @dataclass(frozen=True)
 class Aligner:
-    """`queries` and `targets` are as `kernels` loaded them."""
+    """`queries` and `targets` are as `kernels` loaded them.
+
+    A matrix takes an `adjustment` before it aligns, and a profile's score loses its `bias` after.
+    """
 
     kernels: ModuleType
     queries: Any
     targets: Any
     scoring: Scoring
-    adjustment: Adjustment | None
     scratch_bytes: int
+    adjustment: Adjustment | None = None
+    bias: "Bias | None" = None
 
     def __call__(
         self, query: np.ndarray, target: np.ndarray, detail: Detail, windows: Windows | None = None
     ) -> Result:
         """Within `windows`, a pair keeps its whole sequences' matrix and coordinates."""
-        parts = [no_alignments(detail)]
+        traced = max(detail, Detail.COUNTS) if self.bias else detail
+        parts = [no_alignments(traced)]
         for run in split_count(
             len(query), min(MOST_AT_ONCE, self.scratch_bytes / 2 / MATRIX_BYTES)
         ):
             rows = slice(run.start, run.stop)
             own = windows and Windows(*(edge[rows] for edge in windows))
-            parts.append(self._align((query[rows], target[rows]), detail, own))
+            parts.append(self._align((query[rows], target[rows]), traced, own))
         found = joined(parts)
         for name in Windows._fields:
             if windows and name in found:
                 found[name] += getattr(windows, name.replace("end", "start"))
-        return found
+        if self.bias:
+            found["score"] = self.bias.corrected(query, target, found)
+        return {name: found[name] for name in no_alignments(detail)}
 
     def _align(
         self, pairs: tuple[np.ndarray, np.ndarray], detail: Detail, windows: Windows | None

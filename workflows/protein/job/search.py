@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -21,7 +21,13 @@ from pairmill.workflows.protein.job.cutoffs import Cutoffs, Thresholds
 from pairmill.workflows.protein.job.further import MOST_ALIGNMENTS, further_alignments
 from pairmill.workflows.protein.job.ranking import Ranking, joined, taken
 from pairmill.workflows.protein.job.tiling import FAST_RATES, MOST_RESIDUES, Limits, ProteinJob
-from pairmill.workflows.protein.statistics import Statistics, adjustment_for, why_unadjustable
+from pairmill.workflows.protein.statistics import (
+    Statistics,
+    adjustment_for,
+    profile_reference,
+    ungapped_of,
+    why_unadjustable,
+)
 
 MOST_HITS, MOST_PATHS = 2**20, 2**17  # in one band, which a worker holds whole in order to rank it
 MOST_TRACED = 2**17  # hits at a time: each needs several times its result while it is aligned
@@ -181,8 +187,9 @@ class Search(ProteinJob):
         """The candidates that are hits, ranked, and numbered as in the whole job."""
 
         def aligned(hits: Result, detail: Detail) -> Result:
-            sides = self._load_queries(queries, workspace), self._load_targets(targets, workspace)
-            align = self._aligner(*sides, workspace, workspace.scratch_bytes)
+            loaded, starts = self._load_targets(targets, workspace), self.targets["offsets"]
+            starts = starts[targets.start : targets.stop]
+            align = self._aligner(queries, loaded, starts, workspace, workspace.scratch_bytes)
             return align(hits["query"] - queries.start, hits["target"] - targets.start, detail)
 
         query = found.query.astype(np.int64) + queries.start
@@ -202,10 +209,27 @@ class Search(ProteinJob):
     def _lengths(self, hits: Result) -> tuple[np.ndarray, np.ndarray]:
         return self.queries["lengths"][hits["query"]], self.targets["lengths"][hits["target"]]
 
-    def _aligner(self, queries: Any, targets: Any, workspace: Workspace, room: int) -> Aligner:
-        adjustment = adjustment_for(self.scoring) if self.adjust else None
-        kernels = back_end("protein", workspace.device)
-        return Aligner(kernels, queries, targets, self.scoring, adjustment, room)
+    def _aligner(
+        self, rows: range, targets: Any, starts: np.ndarray, workspace: Workspace, room: int
+    ) -> Aligner:
+        """`targets` are loaded, and `starts` are their places among the job's codes."""
+        kernels, queries = (
+            back_end("protein", workspace.device),
+            self._load_queries(rows, workspace),
+        )
+        plain, profile = (
+            Aligner(kernels, queries, targets, self.scoring, room),
+            self._queries().profile,
+        )
+        if not (self.adjust and self.statistics):
+            return plain
+        if profile is None:
+            return replace(plain, adjustment=adjustment_for(self.scoring))
+        from pairmill.kernels.protein.bias import Bias
+
+        sides = profile, self.queries["offsets"][rows.start :], self.targets["codes"], starts
+        lambdas = ungapped_of(profile_reference(self.scoring))["lambda"], self.statistics.lambda_
+        return replace(plain, bias=Bias(*sides, *lambdas))
 
     def share(self, result: Result, rows: range) -> Result:
         return taken(result, (rows.start <= result["query"]) & (result["query"] < rows.stop))
@@ -216,18 +240,20 @@ class Search(ProteinJob):
     def finish(self, tile: Tile, merged: Result, workspace: Workspace) -> Result:
         """Align the hits. Only their targets are loaded, unless all are here already."""
         kernels, rows = back_end("protein", workspace.device), self._queries_of(tile)
-        queries, half = self._load_queries(rows, workspace), workspace.scratch_bytes // 2
+        half = workspace.scratch_bytes // 2
         m, n = self._lengths(merged)
         sizes = offsets_of(m + 2 * n + 4 * len(FIELDS))
         parts = [taken(merged, np.arange(0)) | no_alignments(self._traced)]
         for run in split_weighted(sizes, min(half, MOST_RESIDUES), MOST_TRACED):
             hits = taken(merged, np.arange(run.start, run.stop))
+            starts = self.targets["offsets"]
             if workspace.holds(self.targets, ("targets", tile.columns)):
                 targets, target = self._load_targets(tile.columns, workspace), hits["target"]
             else:
                 distinct, target = np.unique(hits["target"], return_inverse=True)
                 targets = kernels.load_plain(take_sequences(self.targets, distinct))
-            align = self._aligner(queries, targets, workspace, half)
+                starts = starts[distinct]
+            align = self._aligner(rows, targets, starts, workspace, half)
             pairs = hits["query"] - rows.start, target
             parts.append(hits | align(*pairs, self._traced))
             if self.max_hsps != 1:

@@ -3,18 +3,16 @@
 import os
 import re
 from collections.abc import Iterator
-from dataclasses import replace
 from itertools import chain
 
 from pairmill.pipeline.errors import InputError
-from pairmill.workflows.files.names import PathLike, name_of, stem_of
+from pairmill.workflows.files.names import PathLike, name_of
 from pairmill.workflows.files.reading import decode, read_chunks
 from pairmill.workflows.protein.read.fasta import read_fasta
 from pairmill.workflows.protein.read.fastq import as_fasta, is_fastq
 from pairmill.workflows.protein.read.foreign import check_lookalike, refuse_foreign_database
 from pairmill.workflows.protein.read.prepared import MAGIC
 from pairmill.workflows.protein.read.pssm import is_pssm, read_pssm
-from pairmill.workflows.protein.read.strings import read_strings
 from pairmill.workflows.protein.residues import Records
 
 
@@ -38,8 +36,7 @@ def _read(path: PathLike, name: str) -> Iterator[Records]:
             "give the plain file's name"
         )
     if is_pssm(name, head):
-        residues, profile = read_pssm(name, decode(b"".join([head, *chunks])))
-        yield replace(next(read_strings({stem_of(name): residues}, name)), profile=profile)
+        yield read_pssm(name, decode(b"".join([head, *chunks])))
     elif is_fastq(head):
         yield from read_fasta(name, as_fasta(name, chain([head], chunks)))
     else:

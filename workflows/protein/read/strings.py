@@ -36,7 +36,7 @@ def read_strings(source: Any, name: str) -> Iterator[Records]:
             raise InputError(f"{batch[0]!r} in {name} names a file; pass one file by itself")
         places = range(count, count + len(batch))
         naming = naming or _naming(keys, batch)
-        yield _encoded(name, batch, places if keys is None else keys[count : places.stop], naming)
+        yield encoded(name, batch, places if keys is None else keys[count : places.stop], naming)
         if not (count := places.stop):
             return
 
@@ -64,7 +64,7 @@ def _title_of(record: Any) -> str | None:
     return str(description) if description.split()[:1] == [key] else f"{key} {description}"
 
 
-def _encoded(name: str, strings: list[Any], labels: range | list[str], naming: Naming) -> Records:
+def encoded(name: str, strings: list[Any], labels: range | list[str], naming: Naming) -> Records:
     texts = [_as_bytes(name, *item) for item in zip(labels, strings, strict=True)]
     offsets = offsets_of(np.fromiter(map(len, texts), np.int64))
     text = Ragged(np.frombuffer(b"".join(texts), np.uint8), offsets)
