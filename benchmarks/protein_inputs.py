@@ -11,7 +11,7 @@ from pairmill.workflows.protein.residues import ASCII_OF_CODE
 from pairmill.workflows.protein.synthetic import natural_lengths, random_proteins
 
 PROTEOMES = {"ecoli": 4401, "UP000078142": 4845, "UP000184216": 4845, "UP000565286": 4846}
-COUNTS = PROTEOMES | {"uniprot_targets": 7000}  # of the compressed files
+COUNTS = PROTEOMES | {"uniprot_targets": 7000, "scop40_half": 5492}  # of the compressed files
 
 
 @functools.cache

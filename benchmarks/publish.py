@@ -15,6 +15,7 @@ SUITES = (
     "protein_fast",
     "protein_peers",
     "protein_quality",
+    "protein_profiles",
     "protein_families",
     "sparse",
     "edits",

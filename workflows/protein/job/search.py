@@ -213,14 +213,8 @@ class Search(ProteinJob):
         self, rows: range, targets: Any, starts: np.ndarray, workspace: Workspace, room: int
     ) -> Aligner:
         """`targets` are loaded, and `starts` are their places among the job's codes."""
-        kernels, queries = (
-            back_end("protein", workspace.device),
-            self._load_queries(rows, workspace),
-        )
-        plain, profile = (
-            Aligner(kernels, queries, targets, self.scoring, room),
-            self._queries().profile,
-        )
+        kernels, profile = back_end("protein", workspace.device), self._queries().profile
+        plain = Aligner(kernels, self._load_queries(rows, workspace), targets, self.scoring, room)
         if not (self.adjust and self.statistics):
             return plain
         if profile is None:
