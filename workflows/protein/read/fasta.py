@@ -127,7 +127,8 @@ def _sorted_lines(
     is_plain = ~is_header & (firsts != COMMENT) & (firsts != A3M_COMMENT)
     headers = np.flatnonzero(is_header)
     titles = _spans(data, starts[headers] + 1, ends[headers])
-    if (data.take(starts[headers] + len(">ss"), mode="clip") == ord("_")).any():
+    initials, thirds = (data.take(starts[headers] + at, mode="clip") for at in (1, 3))
+    if ((initials >= ord("a")) & (thirds == ord("_"))).any():  # spares most files the pattern
         is_kept = pc.invert(pc.match_substring_regex(titles, _ANNOTATION))
         kept = pc.indices_nonzero(is_kept).to_numpy()
         if len(kept) < len(headers):
