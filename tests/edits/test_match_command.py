@@ -14,7 +14,7 @@ FILES = {
     "ours.txt": "CORP, ACME\n\nGlobex Ltd\n",
     "theirs.txt": "Globex Inc.\nAcme Corp.\nInitech\n",
     "twins.txt": "Acme\nInitech\nACME\nAcne\n",
-    "ours.csv": 'id,Company Name\n1,"CORP, ACME"\n,\n\n3,Globex Ltd\n',
+    "ours.csv": 'id,Company Name\n1,"CORP, ACME"\n,\n\n  \n3,Globex Ltd\n',
     "one.csv": 'Company Name\n"CORP, ACME"\n\nGlobex Ltd\n',
     "theirs.tsv": "名称\tcity\nGlobex Inc.\tx\nAcme Corp.\ty\nInitech\tz\n",
     "ours.jsonl": '{"name": "CORP, ACME"}\n{"name": null}\n{"name": "Globex Ltd"}\n',

@@ -52,7 +52,8 @@ def from_delimited(file: TextFile, delimiter: str, *, every_row: bool = False) -
         while rows and not file.lines[rows[-1][0] - 1].strip():
             rows.pop()
     elif every_row:
-        rows = [_fitted(row, len(names), file.name) for row in rows if file.lines[row[0] - 1]]
+        written = (row for row in rows if file.lines[row[0] - 1].strip(" "))
+        rows = [_fitted(row, len(names), file.name) for row in written]
     else:
         rows = list(fit_rows(rows, len(names), file.name))
     columns = [[fields[place] for _, fields in rows] for place in range(len(names))]
