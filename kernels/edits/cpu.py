@@ -154,8 +154,8 @@ def _matrix(queries: Ragged, targets: Targets, scorer: Scorer) -> np.ndarray:
         start, stop = first_group * lanes, min(last_group * lanes, count)
         order = start + np.argsort(many.lengths[start:stop], kind="stable")
         part = np.empty((len(few.starts), stop - start), np.float32)
-        cpu_scorers.fill(scorer, many.take(order), order - start, few, targets.alphabet, part)
-        (matrix if flipped else matrix.T)[:, start:stop] = part
+        cpu_scorers.fill(scorer, many.take(order), few, targets.alphabet, part)
+        (matrix if flipped else matrix.T)[:, start:stop] = part.take(np.argsort(order), axis=1)
 
     over_ranges(fill, groups, least=groups * CELLS_PER_PART // max(cells, 1))
     return matrix

@@ -1,6 +1,6 @@
 """The CPU's twins of scorers.cuh, which explains their recurrences.
 
-Each fills `out[target, places[query]]`, for queries that come in order of length.
+Each fills `out[target, query]`, for queries that come in order of length.
 """
 
 from typing import Any
@@ -23,15 +23,14 @@ LONGEST_PREFIX, PREFIX_WEIGHT, BOOSTED_ABOVE = 4, 0.1, 0.7  # Winkler's
 def fill(
     scorer: Scorer,
     queries: Spans,
-    places: np.ndarray,
     targets: Spans,
     alphabet: int,
     out: np.ndarray,
 ) -> None:
     if scorer == JARO_WINKLER:
-        _fill_jaro_winkler(queries, places, targets, alphabet, out)
+        _fill_jaro_winkler(queries, targets, alphabet, out)
     else:
-        _fill_by_lanes(scorer == RATIO, queries, places, targets, alphabet, out)
+        _fill_by_lanes(scorer == RATIO, queries, targets, alphabet, out)
 
 
 @inlined
@@ -41,19 +40,19 @@ def fits_lanes(longest: int, alphabet: int) -> bool:
 
 @compiled
 def _fill_by_lanes(
-    ratio: bool, queries: Spans, places: np.ndarray, targets: Spans, alphabet: int, out: np.ndarray
+    ratio: bool, queries: Spans, targets: Spans, alphabet: int, out: np.ndarray
 ) -> None:
     masks = np.zeros(alphabet, np.uint64)
-    for first in range(0, len(places), LANES):
-        stop = min(first + LANES, len(places))
+    for first in range(0, len(queries.starts), LANES):
+        stop = min(first + LANES, len(queries.starts))
         if stop - first >= FEWEST_LANES and fits_lanes(queries.lengths[stop - 1], alphabet):
-            _side_by_side(ratio, queries, first, stop, places, targets, alphabet, out)
+            _side_by_side(ratio, queries, first, stop, targets, alphabet, out)
             continue
         for query in range(first, stop):
             rows = queries.values[queries.starts[query] :][: queries.lengths[query]]
             for target, start in enumerate(targets.starts):
                 columns = targets.values[start : start + targets.lengths[target]]
-                out[target, places[query]] = (
+                out[target, query] = (
                     _ratio(_common(rows, columns, masks), len(rows) + len(columns))
                     if ratio
                     else traceback.distance(rows, columns, masks)
@@ -66,7 +65,6 @@ def _side_by_side(
     queries: Spans,
     first: int,
     stop: int,
-    places: np.ndarray,
     targets: Spans,
     alphabet: int,
     out: np.ndarray,
@@ -82,7 +80,7 @@ def _side_by_side(
 
     up, down = np.empty_like(used), np.empty_like(used)
     nothing = load(np.zeros((1, LANES), np.uint16), 0)
-    change = np.empty(LANES, np.int64)
+    change, lengths = np.empty((2, LANES), np.int32), queries.lengths[first:stop]
     for target, start in enumerate(targets.starts):
         for word in range(words):
             store(up, word, ~nothing)
@@ -92,16 +90,32 @@ def _side_by_side(
             _sweep_common(columns, masks, up, nothing)
         else:
             _sweep_edits(columns, masks, up, down, nothing)
-        change.fill(0)
-        for word in range(words):
-            for lane in range(LANES):
-                change[lane] += _ones(np.uint64(up[word, lane] & used[word, lane]))
-                change[lane] -= _ones(np.uint64(down[word, lane] & used[word, lane]))
-        for query in range(first, stop):
-            rows, marked = queries.lengths[query], change[query - first]
-            out[target, places[query]] = (
-                _ratio(rows - marked, rows + len(columns)) if ratio else len(columns) + marked
-            )
+        _count_changes(up, down, used, change)
+        scores = out[target, first:stop]
+        if ratio:
+            for lane, rows in enumerate(lengths):
+                scores[lane] = _ratio(rows - change[0, lane], rows + len(columns))
+        else:
+            for lane in range(len(lengths)):
+                scores[lane] = len(columns) + change[0, lane]
+
+
+@inlined
+def _count_changes(up: np.ndarray, down: np.ndarray, used: np.ndarray, change: np.ndarray) -> None:
+    """Leaves each lane's ups minus its downs in `change[0]`. The other row widens the counts."""
+    store(change, 0, load(change, 0) & 0)
+    for word in range(len(used)):
+        ups, downs = load(up, word) & load(used, word), load(down, word) & load(used, word)
+        store(change, 1, _ones_by_lane(ups) + ~_ones_by_lane(downs) + 1)
+        store(change, 0, load(change, 0) + load(change, 1))
+
+
+@inlined
+def _ones_by_lane(words: Any) -> Any:
+    pairs = (words & 0x5555) + (words >> 1 & 0x5555)
+    nibbles = (pairs & 0x3333) + (pairs >> 2 & 0x3333)
+    halves = nibbles + (nibbles >> 4) & 0x0F0F
+    return halves + (halves >> 8) & 0xFF
 
 
 @inlined
@@ -181,23 +195,35 @@ def _ones(word: np.uint64) -> int:
 
 
 @compiled
-def _fill_jaro_winkler(
-    queries: Spans, places: np.ndarray, targets: Spans, alphabet: int, out: np.ndarray
-) -> None:
+def _fill_jaro_winkler(queries: Spans, targets: Spans, alphabet: int, out: np.ndarray) -> None:
     masks, firsts = np.zeros(alphabet, np.uint64), np.full(alphabet, -1, np.int32)
     matched = np.empty(queries.longest + 1, np.int32)
-    for query, place in enumerate(places):
+    for query in range(len(queries.starts)):
         rows = queries.values[queries.starts[query] :][: queries.lengths[query]]
-        _mark(rows[:STRIPE], masks)
+        if len(rows) <= STRIPE:
+            _jaro_winkler_of_short(rows, targets, masks, matched, out[:, query])
+            continue
         for target, start in enumerate(targets.starts):
             columns = targets.values[start : start + targets.lengths[target]]
-            reach = max(max(len(rows), len(columns)) // 2 - 1, 0)
-            if len(rows) <= STRIPE:
-                matches, differences = _match_by_bits(columns, reach, masks, matched)
-            else:
-                matches, differences = _match_by_chains(rows, columns, reach, firsts, matched)
-            out[target, place] = _jaro_winkler(rows, columns, matches, differences)
-        _unmark(rows[:STRIPE], masks)
+            found = _match_by_chains(rows, columns, _reach(rows, columns), firsts, matched)
+            out[target, query] = _jaro_winkler(rows, columns, *found)
+
+
+@inlined
+def _jaro_winkler_of_short(
+    rows: np.ndarray, targets: Spans, masks: np.ndarray, matched: np.ndarray, out: np.ndarray
+) -> None:
+    _mark(rows, masks)
+    for target, start in enumerate(targets.starts):
+        columns = targets.values[start : start + targets.lengths[target]]
+        found = _match_by_bits(columns, _reach(rows, columns), masks, matched)
+        out[target] = _jaro_winkler(rows, columns, *found)
+    _unmark(rows, masks)
+
+
+@inlined
+def _reach(rows: np.ndarray, columns: np.ndarray) -> int:
+    return max(max(len(rows), len(columns)) // 2 - 1, 0)
 
 
 @inlined
