@@ -72,6 +72,7 @@ def test_every_query_gets_a_file_of_all_its_significant_hits(device):
         ("--top 3", {"top": 3, "evalue": 0.001}),
         ("--min-score 20 --max-hsps 3", {"top": 0, "min_score": 20, "max_hsps": 3}),
         ("--min-coverage 70", {"top": 0, "evalue": 0.001, "min_coverage": 70}),
+        ("--iterations 3", {"top": 0, "evalue": 0.001, "iterations": 3}),
         ("--mode global", {"mode": "global"}),
         ("--mode semi-global --min-score 30", {"mode": "semi-global", "min_score": 30, "top": 0}),
     ],
@@ -83,6 +84,38 @@ def test_the_rows_are_the_tables(flags, options, monkeypatch):
     assert files == from_the_table(**options)
     for (_, query), *hits in files.values():
         assert {len(re.sub("[a-z]", "", row)) for _, row in hits} <= {len(query)}
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {},
+        {"top": 3, "fast": True},
+        {"adjust": True, "mask": True, "evalue": 1e-30},
+        {"min_identity": 70, "min_coverage": 70},
+        {"iterations": 2, "inclusion_evalue": 1e-30},
+    ],
+    ids=str,
+)
+def test_python_writes_the_same_files(options):
+    files = protein.write_a3m("q.fasta", "t.fasta", Path("out"), **options)
+    assert files == [Path(f"out/q{i}.a3m") for i in range(len(QUERIES))]
+    assert read_folder("out") == from_the_table(**{"top": 0, "evalue": 0.001} | options)
+
+
+def test_python_takes_strings_and_writes_one_file():
+    assert protein.write_a3m([STRANGER], [STRANGER[5:]], "one.a3m") == [Path("one.a3m")]
+    assert [row for _, row in read("one.a3m")] == [STRANGER, "-----" + STRANGER[5:]]
+    for path, message in [("one.a3m", "already reads or writes"), ("out.tsv", "name a folder")]:
+        with pytest.raises(InputError, match=message):
+            protein.write_a3m("one.a3m", "t.fasta", path)
+
+
+def test_the_example(example, client):
+    arguments = "q.fasta", "t.fasta", "out", "--cluster", client.scheduler.address
+    lines = example("alignments_for_folding.py", *arguments).splitlines()
+    assert read_folder("out") == from_the_table(top=0, evalue=0.001, iterations=3, fast=True)
+    assert lines[2] == "out/q2.a3m: depth 1, shallow"
 
 
 def test_one_query_goes_to_a_file_or_to_standard_output(capfd):
@@ -177,7 +210,7 @@ def test_names_never_collide(ids):
 @pytest.mark.parametrize(
     ("flags", "message"),
     [
-        ("--format a3m", "holds one query, and q.fasta has 4; give -o a folder"),
+        ("--format a3m", "holds one query, and q.fasta has 4; write to a folder"),
         ("-o out.a3m", "holds one query"),
         ("--format a3m -o out.tsv", "name a folder, or FILE.a3m"),
         *((f"--format a3m -o out.{end}", "name a folder") for end in ("fa", "aln", "zip", "gz")),

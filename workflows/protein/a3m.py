@@ -29,6 +29,7 @@ from pairmill.workflows.protein.damage import take_sequences
 from pairmill.workflows.protein.hit_columns import HitTable
 from pairmill.workflows.protein.leftovers import SIGNIFICANT
 from pairmill.workflows.protein.residues import ASCII_OF_CODE
+from pairmill.workflows.protein.sequences import Sequences
 from pairmill.workflows.protein.settings import Filters
 
 SUFFIX = ".a3m"
@@ -139,15 +140,19 @@ def a3m_writer(table: HitTable, output: PathLike | None, used: Sequence[PathLike
     if output is None or not names_folder(output):
         if len(queries) > 1:
             counted = f"{queries.name} has {len(queries):,}"
-            raise InputError(f"an A3M file holds one query, and {counted}; give -o a folder")
+            raise InputError(f"an A3M file holds one query, and {counted}; write to a folder")
         return A3mWriter(table, output)
-    ids = queries.labels.ids_at(np.arange(len(queries))).to_pylist()
-    names = [stem + SUFFIX for stem in file_stems([str(name) for name in ids])]
+    names = file_names(queries)
     if Path(output).is_dir():
         there = {path.name for path in Path(output).iterdir()}
         there.update(Path(name).name for name in used if name)
         check_outputs((Path(output, name) for name in names if name in there), used)
     return A3mWriter(table, None, Strings.of(string_array(names)))
+
+
+def file_names(queries: Sequences) -> list[str]:
+    ids = queries.labels.ids_at(np.arange(len(queries))).to_pylist()
+    return [stem + SUFFIX for stem in file_stems([str(name) for name in ids])]
 
 
 def file_stems(ids: Sequence[str]) -> list[str]:

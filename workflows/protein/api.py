@@ -2,6 +2,9 @@
 
 import os
 from collections.abc import Iterable
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
 from typing import Any, Literal, Unpack
 
 import numpy as np
@@ -11,11 +14,12 @@ from pairmill.workflows.chunks import takes_dask
 from pairmill.workflows.files.names import PathLike
 from pairmill.workflows.files.output import FASTA, check_format, check_outputs
 from pairmill.workflows.files.tables import Output, check_output, to_output
+from pairmill.workflows.protein import a3m
 from pairmill.workflows.protein.database import Database, Source
 from pairmill.workflows.protein.families import Criteria, find_families
 from pairmill.workflows.protein.hit_columns import choose_columns
 from pairmill.workflows.protein.request import Request
-from pairmill.workflows.protein.settings import Filters, Rounds, Scheme
+from pairmill.workflows.protein.settings import USUAL_SCHEME, Filters, Rounds, Scheme
 
 ModeName = Literal["local", "global", "semi-global"]
 
@@ -159,6 +163,42 @@ def scores(
     """The int32 matrix of every query's score against every target. Arguments: see `search`."""
     scheme = Scheme(mode, matrix, match, mismatch, gap_open, gap_extend)
     return Request(queries, targets, scheme, profiles).scores(options)
+
+
+@takes_dask()
+def write_a3m(
+    queries: Source | Database,
+    targets: Source | Database,
+    path: PathLike,
+    *,
+    top: int = 0,
+    evalue: float = 0.001,
+    fast: bool = False,
+    iterations: int = 1,
+    inclusion_evalue: float = 0.001,
+    adjust: bool = False,
+    mask: bool = False,
+    min_identity: float | None = None,
+    min_coverage: float | None = None,
+    **options: Unpack[RunOptions],
+) -> list[Path]:
+    """Write each query's hits as an A3M alignment. Gives the files, in the order of the queries.
+
+    path: a folder or, for one query, a file that ends in .a3m. Other arguments: see `search`.
+    """
+    inputs = [s for s in (queries, targets) if isinstance(s, str | os.PathLike)]
+    if is_folder := a3m.names_folder(path):
+        a3m.check_folder(path)
+    else:
+        check_outputs([path], inputs)
+    filters = Filters(top, evalue, min_identity=min_identity, min_coverage=min_coverage, fast=fast)
+    rounds = Rounds(iterations, inclusion_evalue)
+    request = Request(queries, targets, replace(USUAL_SCHEME, adjust=adjust, mask=mask))
+    question = request.search(filters, a3m.A3M_COLUMNS, rounds)
+    question.save(partial(a3m.a3m_writer, output=path, used=inputs), path, options)
+    if is_folder:
+        return [Path(path, name) for name in a3m.file_names(request.queries)]
+    return [Path(path)]
 
 
 @takes_dask()

@@ -23,10 +23,9 @@ from pairmill.workflows.protein.database import Database, Source, as_sequences
 from pairmill.workflows.protein.job import Kin, Thresholds
 from pairmill.workflows.protein.leftovers import as_fasta
 from pairmill.workflows.protein.sequences import Sequences
-from pairmill.workflows.protein.settings import Scheme, check_per_cent, check_switches
+from pairmill.workflows.protein.settings import USUAL_SCHEME, check_per_cent, check_switches
 from pairmill.workflows.protein.statistics import Statistics, statistics_for
 
-SCHEME = Scheme("local", None, None, None, gap_open=11, gap_extend=1)
 # Gaps let a pair be covered though its lengths differ by more than the coverage allows. A fast
 # search tries ratios down to this share of it: a lower one finds a few more, and takes longer.
 LENGTH_SLACK = 0.9
@@ -79,7 +78,7 @@ def find_families(source: Source | Database, criteria: Criteria, options: RunOpt
         warn(f"{sequences.name}: looks like DNA or RNA, but is scored as protein")
     check_sequences(sequences.data, range(len(sequences)))
     distinct, copy_of = _collapsed(sequences.residues)
-    statistics = statistics_for(SCHEME.scoring(), max(sequences.residue_count, 1))
+    statistics = statistics_for(USUAL_SCHEME.scoring(), max(sequences.residue_count, 1))
     assert isinstance(statistics, Statistics)
     with one_cluster(options) as shared:
         rounds = _Rounds(sequences.residues, distinct, criteria, statistics, shared)
@@ -138,7 +137,7 @@ class _Rounds:
         return Kin(
             data if queries is targets else self._data(queries),
             data,
-            SCHEME.scoring(),
+            USUAL_SCHEME.scoring(),
             top=0,
             min_score=None,
             e_value=float(criteria.evalue),

@@ -121,6 +121,9 @@ class Scheme:
         return Scoring(matrix, int(self.gap_open), int(self.gap_extend), MODES[self.mode])
 
 
+USUAL_SCHEME = Scheme("local", None, None, None, gap_open=11, gap_extend=1)
+
+
 def _matrix(
     matrix: PathLike | np.ndarray | None, match: int | None, mismatch: int | None
 ) -> np.ndarray:
