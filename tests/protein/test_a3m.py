@@ -148,7 +148,7 @@ def test_hh_suite_reads_every_record_and_column():
     query = QUERIES[0]
     odd = {
         "aa_1": query[:30] + "*" + query[31:],
-        "ss_pred": query[:40] + "G*G" + query[40:],
+        "ss_3": query[:40] + "G*G" + query[40:],
         "sa_2 of S.\x0baureus": query[:50] + "UOBZJX" + query[56:],
     }
     with Path("t.fasta").open("a") as file:
@@ -159,7 +159,7 @@ def test_hh_suite_reads_every_record_and_column():
     assert done.stderr == b""
     written = [(title.strip(), row) for title, row in read("hits.a3m")]
     assert read("kept.a3m") == written
-    assert {"aa_1", "ss_pred", "sa_2 of S. aureus"} < {title for title, _ in written}
+    assert {"aa_1", "ss_3", "sa_2 of S. aureus"} < {title for title, _ in written}
 
 
 def test_workers_write_the_same_files_and_a_run_resumes(client, tile_seconds, monkeypatch, caplog):
