@@ -1,5 +1,7 @@
 """Input that FASTA's rules alone would misread: A3M, placeholders, PIR and lone sequences."""
 
+import gzip
+
 import numpy as np
 import pandas as pd
 import pyarrow as pa
@@ -125,3 +127,9 @@ def test_align_points_out_ids_in_another_order(recwarn):
 def test_a_second_database_does_not_replace_the_first(command):
     done = command("blastp", "-query", "q", "-db", "one", "-db", "two", status=2)
     assert "-db is given twice" in done.stderr
+
+
+def test_binary_data_under_a_pssms_name_is_not_read_to_its_end(tmp_path):
+    (tmp_path / "q.pssm").write_bytes(gzip.compress(bytes(2**23)) + b"never reached")
+    with pytest.raises(InputError, match="line 1: binary data"):
+        protein.Database(tmp_path / "q.pssm")

@@ -7,7 +7,7 @@ from itertools import chain
 
 from pairmill.pipeline.errors import InputError
 from pairmill.workflows.files.names import PathLike, name_of
-from pairmill.workflows.files.reading import decode, read_chunks
+from pairmill.workflows.files.reading import decode, joined_text, read_chunks
 from pairmill.workflows.protein.read.fasta import read_fasta
 from pairmill.workflows.protein.read.fastq import as_fasta, is_fastq
 from pairmill.workflows.protein.read.foreign import check_lookalike, refuse_foreign_database
@@ -36,7 +36,7 @@ def _read(path: PathLike, name: str) -> Iterator[Records]:
             "give the plain file's name"
         )
     if is_pssm(name, head):
-        yield read_pssm(name, decode(b"".join([head, *chunks])))
+        yield read_pssm(name, decode(joined_text(chain([head], chunks), name)))
     elif is_fastq(head):
         yield from read_fasta(name, as_fasta(name, chain([head], chunks)))
     else:
