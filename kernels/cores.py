@@ -6,6 +6,7 @@ threads enter it at once, as they do on a Dask worker or in a web service.
 
 import functools
 import os
+from collections import deque
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
@@ -56,11 +57,27 @@ def _pool(process: int) -> ThreadPoolExecutor:
 
 
 def on_all_cores(function: Callable[[Item], Outcome], items: Iterable[Item]) -> list[Outcome]:
-    """`map` over a shared pool of threads. `function` must not call this again."""
-    items = list(items)
-    if len(items) < 2 or core_count() == 1:
-        return [function(item) for item in items]
-    return list(_pool(os.getpid()).map(function, items))
+    """`map` over a shared pool of threads. `function` must not call this again.
+
+    Each thread is woken once, and helps itself to items: a wake costs as much as a small item.
+    """
+    numbered = list(enumerate(items))
+    waiting, outcomes = iter(numbered), dict[int, Outcome]()
+
+    def work() -> None:
+        for number, item in waiting:
+            outcomes[number] = function(item)
+
+    if (threads := min(len(numbered), core_count())) < 2:
+        work()
+    else:
+        tasks = [_pool(os.getpid()).submit(work) for _ in range(threads)]
+        try:
+            for task in tasks:
+                task.result()
+        finally:
+            deque(waiting, 0)  # after an error or a signal, no further item is begun
+    return [outcomes[number] for number in range(len(numbered))]
 
 
 def over_ranges(

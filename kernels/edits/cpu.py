@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from pairmill.kernels.cores import compiled, over_ranges
+from pairmill.kernels.cores import compiled, over_ranges, read_only
 from pairmill.kernels.cuda import ceil_div
 from pairmill.kernels.edits import cpu_scorers, traceback
 from pairmill.kernels.edits.cpu_tokens import to_units
@@ -17,6 +17,7 @@ from pairmill.kernels.simd import LANES
 
 DIRECT_ALPHABET = 2**18  # tokens within a range of this size index a table without renumbering
 CELLS_PER_PART = 2**22  # less is not worth a thread
+TOKENS_PER_PART = 2**20
 
 
 def count_operations(
@@ -53,6 +54,9 @@ def _align(reference: Spans, hypothesis: Spans, costs: Costs, paths: Ragged | No
 
 def _renumbered(first: np.ndarray, second: np.ndarray) -> tuple[np.ndarray, np.ndarray, int]:
     """Both arrays with small numbers for their tokens, and a bound on those numbers."""
+    as_they_are = first.dtype == second.dtype == np.int32  # a copy takes longer than aligning
+    if as_they_are and (high := max(_highest(first), _highest(second))) < DIRECT_ALPHABET:
+        return read_only(first), read_only(second), high + 1
     tokens = np.concatenate([first, second])
     low, high = int(tokens.min(initial=0)), int(tokens.max(initial=0))
     if high - low < DIRECT_ALPHABET:
@@ -60,7 +64,14 @@ def _renumbered(first: np.ndarray, second: np.ndarray) -> tuple[np.ndarray, np.n
     else:
         distinct, inverse = np.unique(tokens, return_inverse=True)
         numbers, alphabet = inverse.astype(np.int32), len(distinct)
-    return numbers[: len(first)], numbers[len(first) :], alphabet
+    return read_only(numbers[: len(first)]), read_only(numbers[len(first) :]), alphabet
+
+
+def _highest(tokens: np.ndarray) -> int:
+    """Negative ones count as the highest of all."""
+    unsigned = tokens.view(np.uint32)
+    found = over_ranges(lambda a, b: unsigned[a:b].max(initial=0), len(tokens), TOKENS_PER_PART)
+    return int(max(found))
 
 
 @compiled
@@ -75,16 +86,18 @@ def _align_pairs(
     steps: np.ndarray,
     room: np.ndarray,
 ) -> None:
-    masks = np.zeros(alphabet, np.uint64)
+    buffers = traceback.buffers_for(alphabet, reference.longest, hypothesis.longest)
     scratch = np.empty(reference.longest + hypothesis.longest, np.int8)
     for pair in range(start, stop):
         rows = reference.values[reference.starts[pair] :][: reference.lengths[pair]]
         columns = hypothesis.values[hypothesis.starts[pair] :][: hypothesis.lengths[pair]]
         path = steps[room[pair] : room[pair + 1]] if len(room) else scratch
-        for step in path[traceback.trace(rows, columns, sclite, masks, path) :]:
-            counts[pair, 0] += step == traceback.INSERTION
-            counts[pair, 1] += step == traceback.DELETION
-            counts[pair, 2] += step == traceback.SUBSTITUTION
+        inserted = deleted = substituted = 0
+        for step in path[traceback.trace(rows, columns, sclite, buffers, path) :]:
+            inserted += step == traceback.INSERTION
+            deleted += step == traceback.DELETION
+            substituted += step == traceback.SUBSTITUTION
+        counts[pair, 0], counts[pair, 1], counts[pair, 2] = inserted, deleted, substituted
         counts[pair, 3] = len(rows)
 
 

@@ -4,12 +4,12 @@ A plain maximum vectorises and a maximum with its index does not. So a row is se
 and only the winning span is read again; columns are searched many at a time.
 """
 
+import functools
 from typing import Any
 
 import numpy as np
 
 from pairmill.kernels.cores import (
-    PARTS_PER_CORE,
     compiled,
     core_count,
     inlined,
@@ -33,12 +33,13 @@ def best_along(
     """Flat (values, indices) of the best along axis 1 of a C-contiguous array seen as `shape`."""
     array, order = array.reshape(shape), order_of(array.dtype, largest)
     outer, length, _ = shape
-    wanted = min(core_count() * PARTS_PER_CORE, array.nbytes // THREAD_BYTES)
+    # Parts cost the same, so one for each core will do; each takes the interpreter's lock in turn.
+    wanted = min(core_count(), array.nbytes // THREAD_BYTES)
     parts = min(wanted // outer, length // SHORTEST_PART)
     if parts > 1:
         values, indices = _best_of_parts(array, parts, order)
     else:
-        least = THREAD_BYTES // array[0].nbytes
+        least = max(THREAD_BYTES // array[0].nbytes, outer // core_count())
         found = over_ranges(lambda start, stop: _search(array[start:stop], order), outer, least)
         values, indices = (np.concatenate(arrays) for arrays in zip(*found, strict=True))
     return values.ravel(), indices.ravel()
@@ -63,9 +64,7 @@ def _search(array: np.ndarray, order: Order) -> tuple[np.ndarray, np.ndarray]:
     outer, length, inner = array.shape
     bits = read_only(array.view(order.bits))
     values, indices = np.empty((outer, inner), order.bits), np.empty((outer, inner), np.int64)
-    limits, as_bits = np.iinfo(order.bits), order.bits.type
-    magnitude = limits.max if order.infinity else 0
-    rule = tuple(map(as_bits, (order.flip, magnitude, order.infinity, limits.min)))
+    rule = _rule(order)
     if inner == 1 and length >= SHORT:
         _search_rows(bits.reshape(outer, length), rule, values.ravel(), indices.ravel())
     elif inner < NARROW:
@@ -73,6 +72,13 @@ def _search(array: np.ndarray, order: Order) -> tuple[np.ndarray, np.ndarray]:
     else:
         _search_columns(bits, rule, values, indices)
     return values.view(array.dtype), indices
+
+
+@functools.cache
+def _rule(order: Order) -> tuple[Any, ...]:
+    limits = np.iinfo(order.bits)
+    magnitude = limits.max if order.infinity else 0
+    return tuple(map(order.bits.type, (order.flip, magnitude, order.infinity, limits.min)))
 
 
 @inlined
