@@ -11,7 +11,9 @@ from typing import Any
 import numpy as np
 import scipy.sparse
 from scipy.spatial.distance import cdist
+from scipy.stats import entropy
 from sklearn.feature_extraction.text import TfidfTransformer
+from sklearn.neighbors import NearestNeighbors
 from sklearn.preprocessing import normalize
 
 from benchmarks.harness import Measurement, main, median_seconds, peak_bytes, real_file
@@ -20,6 +22,7 @@ from pairmill.kernels.interop import to_host
 from pairmill.kernels.sparse.metrics import METRICS
 
 K = 10
+P = 3  # of minkowski
 PEER_BLOCK = 4096  # queries in one product
 CHECKED_QUERIES = 3
 # Rows, columns and entries in a row, for stand-ins.
@@ -71,11 +74,19 @@ def true_distances(x: scipy.sparse.csr_array, row: int, metric: str) -> np.ndarr
     ours, theirs = x[[row]].data, x[:, x[[row]].indices].toarray()
     dots, squares, sums = theirs @ ours, x.power(2).sum(axis=1), x.sum(axis=1)
     spreads, both = squares - sums**2 / width, squares + squares[row]
+    rest = x.multiply(x[[row]].toarray() == 0).tocsr()
+    rest.eliminate_zeros()
+    others = np.diff(rest.indptr)
+
+    def lumped(column: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Dense rows, with one column in place of all those that the query lacks."""
+        return np.append(ours, 0)[None], np.column_stack([theirs, column])
+
     formulas = {
         "inner_product": lambda: dots,
         "sqeuclidean": lambda: both - 2 * dots,
         "euclidean": lambda: np.sqrt(np.abs(both - 2 * dots)),
-        "manhattan": lambda: cdist([ours], theirs, "cityblock")[0] + sums - theirs.sum(axis=1),
+        "manhattan": lambda: cdist(*lumped(rest.sum(axis=1)), "cityblock")[0],
         "cosine": lambda: 1 - dots / np.sqrt(squares * squares[row]),
         "correlation": lambda: (
             1 - (dots - sums * sums[row] / width) / np.sqrt(spreads * spreads[row])
@@ -84,9 +95,16 @@ def true_distances(x: scipy.sparse.csr_array, row: int, metric: str) -> np.ndarr
         "jaccard": lambda: 1 - dots / (both - dots),
         "dice": lambda: 1 - 2 * dots / both,
         "russellrao": lambda: 1 - dots / width,
+        "minkowski": lambda: cdist(*lumped(rest.power(P).sum(axis=1) ** (1 / P)), metric, p=P)[0],
+        "chebyshev": lambda: cdist(*lumped(rest.max(axis=1).toarray()), metric)[0],
+        "canberra": lambda: cdist([ours], theirs, metric)[0] + others,
+        "braycurtis": lambda: cdist(*lumped(rest.sum(axis=1)), metric)[0],
+        "hamming": lambda: ((theirs != ours).sum(axis=1) + others) / width,
+        "jensenshannon": lambda: cdist(*lumped(rest.sum(axis=1)), metric)[0],
+        "kl_divergence": lambda: entropy(*lumped(rest.sum(axis=1)), axis=1),
     }
     with np.errstate(invalid="ignore"):
-        return np.nan_to_num(formulas[metric](), nan=1)
+        return np.nan_to_num(formulas[metric](), nan=1, posinf=np.inf)
 
 
 def check(y: Any, rows: np.ndarray, result: tuple[Any, Any], metric: str, *, alone: bool) -> None:
@@ -102,11 +120,11 @@ def check(y: Any, rows: np.ndarray, result: tuple[Any, Any], metric: str, *, alo
 def checked_seconds(x: scipy.sparse.csr_array, metric: str, device: str, copies: int = 1) -> float:
     """With two copies, the search cannot know that its distances are symmetric."""
     given = [upload(x) if device == "gpu" else x.copy() for _ in range(copies)]
-    options: Any = {"device": device, "quiet": True}
+    options: Any = {"device": device, "quiet": True, "p": P if metric == "minkowski" else 2}
     search = partial(sparse.kneighbors, *given, k=K, metric=metric, **options)
     rows = np.random.default_rng(0).choice(np.flatnonzero(np.diff(x.indptr)), CHECKED_QUERIES)
     check(x, rows, search(), metric, alone=copies == 1)
-    return median_seconds(search, 11 if device == "gpu" else 1, warm_up=False)
+    return median_seconds(search, 11 if device == "gpu" else 3, warm_up=False)
 
 
 def upload(x: scipy.sparse.csr_array) -> Any:
@@ -172,7 +190,7 @@ def peer_figure(x: scipy.sparse.csr_array, package: str, device: str) -> dict[st
     if not find_spec(package):
         return {}
     name, prepare = PEERS[package]
-    seconds = median_seconds(prepare(x), 1, warm_up=device == "gpu")
+    seconds = median_seconds(prepare(x), 1 if device == "gpu" else 3, warm_up=device == "gpu")
     return {"peer": name, "peer_value": x.shape[0] ** 2 / seconds / 1e9}
 
 
@@ -183,16 +201,33 @@ def rate(
     return Measurement(workload, about, device, seconds, speed, "G pairs/s", **peer)
 
 
+def one_query(y: scipy.sparse.csr_array, about: str, device: str) -> Measurement:
+    """From the host and back, with a different row each time."""
+    index = sparse.Index(y, metric="cosine", device=device)
+    check(
+        y, np.arange(CHECKED_QUERIES), index.kneighbors(y[:CHECKED_QUERIES]), "cosine", alone=False
+    )
+    queries = [y[[row]] for row in np.random.default_rng(0).choice(y.shape[0], 202)]
+    peer = NearestNeighbors(n_neighbors=K, metric="cosine", n_jobs=-1).fit(y)
+    seconds = median_seconds(lambda: index.kneighbors(queries.pop(), k=K), 191)
+    theirs = median_seconds(lambda: peer.kneighbors(queries.pop()), 9)
+    about, figures = f"top-{K} cosine in an Index of {about}", (1 / seconds, "queries/s")
+    return Measurement("S one query", about, device, seconds, *figures, "scikit-learn", 1 / theirs)
+
+
 def measure(device: str) -> Iterator[Measurement]:
     names, about = load("names_trigram_counts")
     peer = peer_figure(names, "torch", device)
     for metric in sorted(METRICS, key="cosine".__ne__) if device == "gpu" else ["cosine"]:
         seconds = checked_seconds(names, metric, device)
         workload = "S1" if metric == "cosine" else f"S1 {metric}"
-        yield rate(workload, f"top-{K} {metric}, {about}", names, device, seconds, peer)
+        its = peer if METRICS[metric].is_plain and metric != "braycurtis" else {}  # no product
+        yield rate(workload, f"top-{K} {metric}, {about}", names, device, seconds, its)
     if device == "gpu":
         seconds = checked_seconds(names, "cosine", device, copies=2)
         yield rate("S1 two matrices", "top-10 cosine, in a copy", names, device, seconds, peer)
+
+    yield one_query(names, about, device)
 
     height = 20_000 if device == "gpu" else 5_000
     others = {"S2": load("clinc_tfidf"), "S ratings": load("ratings")} | {

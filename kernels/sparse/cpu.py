@@ -1,7 +1,7 @@
 """The CPU twin of `gpu.py`, which documents the functions.
 
 A thread takes a block of queries through the targets one range at a time, so that the range's part
-of the index stays in its cache. The metric is data here, so one compilation serves them all.
+of the index stays in its cache. The metric is data here, so two compilations serve them all.
 """
 
 from collections.abc import Iterator
@@ -9,58 +9,18 @@ from functools import partial
 
 import numpy as np
 
-from pairmill.kernels.cores import core_count, on_all_cores, over_ranges, read_only
-from pairmill.kernels.sparse.cpu_loops import Formula, prepare_rows, sort_heaps, sweep
-from pairmill.kernels.sparse.layouts import (
-    MOST_COLUMNS,
-    NO_OWN_ROW,
-    PANEL,
-    Csr,
-    Pairs,
-    Postings,
-    Rows,
-    Targets,
-    densify,
-)
-from pairmill.kernels.sparse.metrics import Metric
+from pairmill.kernels.cores import core_count, on_all_cores
+from pairmill.kernels.cuda import ceil_div
+from pairmill.kernels.sparse import cpu_costly, cpu_plain
+from pairmill.kernels.sparse.cpu_heaps import sort_heaps
+from pairmill.kernels.sparse.cpu_rows import RANGE_BYTES, Formula, arrange, prepare
+from pairmill.kernels.sparse.layouts import NO_OWN_ROW, PANEL, Pairs, Postings, Rows, Targets
+from pairmill.kernels.sparse.metrics import Metric, Walk
 
-RANGE_BYTES = 16384  # one query's sums: half of a small L1 cache
+__all__ = ["arrange", "distances", "nearest", "prepare", "within"]
+
 QUERY_BLOCK = 256  # more reuse each range of the index better; fewer share out more evenly
-
-
-def prepare(csr: Csr, metric: Metric, width: int) -> Rows:
-    rows = Rows.allocate(Csr(*map(read_only, csr)))
-    formula = Formula.of(metric, width, rows.values.dtype)
-    over_ranges(partial(prepare_rows, rows, formula), rows.height, least=4096)
-    return rows
-
-
-def arrange(rows: Rows, metric: Metric, width: int, *, panels: bool) -> Targets:
-    if panels:
-        return Targets(rows, metric, width, panels=densify(rows, width))
-    return Targets(rows, metric, width, postings=_invert(rows, RANGE_BYTES // rows.values.itemsize))
-
-
-def _invert(rows: Rows, range_size: int) -> Postings:
-    count = len(rows.values)
-    # Sorting (column, entry) as one number is several times quicker than a stable argsort.
-    packed = rows.columns.astype(np.int64) << 32
-    packed |= np.arange(count)
-    packed.sort()
-    halves = packed.view(np.int32).reshape(count, 2)
-    entries, columns = halves[:, 0], halves[:, 1]
-    owners = rows.owners[entries]
-    ranges = owners // range_size
-
-    is_edge = np.ones(count + 1, bool)
-    is_edge[1:-1] = (columns[1:] != columns[:-1]) | (ranges[1:] != ranges[:-1])
-    edges = np.flatnonzero(is_edge)
-    starts = edges[:-1]
-    segments = np.full((len(edges), 4), MOST_COLUMNS, np.int32)
-    for field, values in enumerate([columns[starts], ranges[starts], starts, edges[1:]]):
-        segments[:-1, field] = values
-    places = (owners % range_size).astype(np.uint16)
-    return Postings(segments, segments[:, 0].copy(), places, rows.weights[entries])
+FEW_QUERIES = 64
 
 
 def distances(queries: Rows, targets: Targets, *, scratch: int) -> np.ndarray:
@@ -107,38 +67,54 @@ def within(queries: Rows, targets: Targets, limit: float, *, own: int, scratch: 
 
 
 def _as_distances(keys: np.ndarray, metric: Metric) -> np.ndarray:
+    if metric.walk == Walk.DIVERGENCE:
+        keys[keys == np.finfo(keys.dtype).max] = np.inf
     return np.subtract(0, keys, out=keys) if metric.largest_first else keys
 
 
 class _Search:
-    """The arguments of `sweep` that all blocks share. The layout not in use is left empty."""
+    """The arguments of a `sweep` that all blocks share. The layout not in use is left empty."""
 
     def __init__(self, queries: Rows, targets: Targets, own: int) -> None:
-        self.height, self.count = queries.height, targets.rows.height
+        self.queries, self.count = queries, targets.rows.height
         self.dtype = dtype = queries.values.dtype
-        if (postings := targets.postings) is not None:
-            self.span = RANGE_BYTES // dtype.itemsize
-            layout = postings, postings.cursors(queries), np.empty((0, 0, 0), dtype)
+        if targets.postings is not None:
+            span, postings = RANGE_BYTES // dtype.itemsize, targets.postings
+            panels = np.empty((0, 0, 0), dtype)
         else:
-            self.span = PANEL
             integers = np.empty((0, 4), np.int32), np.empty(0, np.int32), np.empty(0, np.uint16)
-            layout = Postings(*integers, np.empty(0, dtype)), np.empty(0, np.int64), targets.panels
+            span, postings, panels = PANEL, Postings(*integers, np.empty(0, dtype)), targets.panels
+        self.heads, self.cursors = postings.heads, np.empty(len(queries.columns), np.int64)
         formula = Formula.of(targets.metric, targets.width, dtype)
-        self.sweep = partial(sweep, queries, targets.rows, formula, *layout, self.span, own)
+        shared = queries, targets.rows, formula, postings, self.cursors
+        if targets.metric.is_plain:
+            self.sweep = partial(cpu_plain.sweep, *shared, panels, targets.extents, span, own)
+        else:
+            self.sweep = partial(cpu_costly.sweep, *shared, span, own)
 
     def blocks(self) -> list[range]:
-        size = max(1, min(QUERY_BLOCK, self.height // core_count()))
-        return [range(self.height)[start : start + size] for start in range(0, self.height, size)]
+        """As many for each core, or some would idle through the last round."""
+        height, cores = self.queries.height, core_count()
+        count = min(height, ceil_div(height, QUERY_BLOCK * cores) * cores)
+        return [range(height * at // count, height * (at + 1) // count) for at in range(count)]
 
     def into_heaps(self, block: range, keys: np.ndarray, indices: np.ndarray) -> None:
+        self._rewind(block)
         self.sweep(block.start, 0, self.count, self.dtype.type(np.inf), keys, indices)
 
     def keys_by_range(self, block: range, limit: float) -> Iterator[tuple[int, np.ndarray]]:
         """Each range's first target and its keys, exact where below `limit`, in one buffer."""
-        step = RANGE_BYTES // self.dtype.itemsize
-        keys, no_heaps = np.empty((len(block), step), self.dtype), np.empty((0, 0), np.int64)
+        self._rewind(block)
+        # A few queries take several ranges at once, or the calls would cost more than the work.
+        step = RANGE_BYTES // self.dtype.itemsize * max(1, FEW_QUERIES // len(block))
+        keys = np.empty((len(block), min(step, self.count)), self.dtype)
+        no_heaps = np.empty((0, 0), np.int64)
         for first in range(0, self.count, step):
             stop = min(first + step, self.count)
             keys.fill(limit)
             self.sweep(block.start, first, stop, self.dtype.type(limit), keys, no_heaps)
             yield first, keys[:, : stop - first]
+
+    def _rewind(self, block: range) -> None:
+        entries = slice(self.queries.offsets[block.start], self.queries.offsets[block.stop])
+        self.cursors[entries] = self.heads.searchsorted(self.queries.columns[entries])

@@ -10,6 +10,7 @@ from pairmill.kernels.cuda import WARP, DeviceArray, Kernel, as_struct, ceil_div
 from pairmill.kernels.sparse.gpu_rows import (
     SLAB,
     arrange,
+    exponent,
     is_canonical,
     prepare,
     range_size,
@@ -24,7 +25,7 @@ from pairmill.kernels.sparse.layouts import (
     Targets,
     densify,
 )
-from pairmill.kernels.sparse.metrics import EXTRA_ROUNDINGS, METRICS, TRUST, Metric, Product
+from pairmill.kernels.sparse.metrics import EXTRA_ROUNDINGS, METRICS, TRUST, Choice, Metric, Product
 
 __all__ = ["arrange", "distances", "is_canonical", "nearest", "prepare", "within"]
 
@@ -43,7 +44,8 @@ LETTER_BYTES, MOST_LETTERS = 16, 2**31 - 1
 
 
 def _multiply_kernel(real: np.dtype, product: Product) -> Kernel:
-    return sparse_kernel("multiply.cu", "multiply", real, PRODUCT_KIND=int(product), SLAB=SLAB)
+    numbers = {"PRODUCT_KIND": int(product), "EXPONENT": 2, "SLAB": SLAB}
+    return sparse_kernel("multiply.cu", "multiply", real, **numbers)
 
 
 @functools.cache
@@ -54,13 +56,16 @@ def _metric_kernel(file: str, instance: str, real: np.dtype, metric: Metric) -> 
         "VALUES": metric.values,
         "SCALING": metric.scaling,
         "PRODUCT_KIND": metric.product,
+        "WALK": metric.walk,
         "ROOT": metric.root,
         "SIGN": metric.sign,
         "CANCELS": metric.cancels,
     }
     for side, form in [("ABOVE", metric.numerator), ("BELOW", metric.denominator)]:
         numbers |= {f"{side}_{term.upper()}": weight for term, weight in form._asdict().items()}
-    return sparse_kernel(file, instance, real, **{name: int(n) for name, n in numbers.items()})
+    reals = {"EXPONENT": repr(exponent(metric, real)), "FACTOR": repr(metric.factor)}
+    integers = {name: int(number) for name, number in numbers.items()}
+    return sparse_kernel(file, instance, real, **integers, **reals)
 
 
 def _compare_kernel(real: np.dtype, metric: Metric, products: str, reduction: str) -> Kernel:
@@ -82,6 +87,8 @@ COMPILE_CHECKS = [
     _compare_kernel(_DOUBLE, METRICS["correlation"], "FromPostings", "ManyNearest"),
     _compare_kernel(_SINGLE, METRICS["jaccard"], "FromPanels", "Within"),
     _compare_kernel(_DOUBLE, METRICS["euclidean"], "FromPanels", "Everything"),
+    _compare_kernel(_SINGLE, Choice("minkowski", 1.5).metric, "FromPostings", "Within"),
+    _compare_kernel(_SINGLE, METRICS["kl_divergence"], "FromPostings", "Everything"),
     *_mirror_kernels(_SINGLE, METRICS["cosine"]),
     *_mirror_kernels(_DOUBLE, METRICS["inner_product"]),
 ]
@@ -175,7 +182,8 @@ def _mirror(targets: Targets, k: int, own: int, output: np.ndarray, scratch: int
     rows, postings, real = targets.rows, targets.postings, targets.rows.values.dtype
     letters_each = LETTERS_A_NEIGHBOUR * k + SPARE_LETTERS
     most_rows = min(scratch // LETTER_BYTES, MOST_LETTERS) // letters_each
-    if postings is None or not MIRRORED_FROM * range_size(real) <= rows.height <= most_rows:
+    fits = MIRRORED_FROM * range_size(real) <= rows.height <= most_rows
+    if postings is None or targets.metric.walk or not fits:
         return False
 
     limits, latest = cupy.full(rows.height, np.inf, real), cupy.full(rows.height, -1, np.int32)

@@ -1,5 +1,7 @@
 """Getting rows ready on the card: checking, preparing and indexing them."""
 
+import functools
+
 import cupy
 import numpy as np
 
@@ -17,9 +19,15 @@ def range_size(real: np.dtype) -> int:
     return RANGE_BYTES // real.itemsize
 
 
-def sparse_kernel(file: str, name: str, real: np.dtype, **numbers: int) -> Kernel:
-    defines: dict[str, int | str] = {"Real": c_type(real), "RANGE": range_size(real), **numbers}
+@functools.cache
+def sparse_kernel(file: str, name: str, real: np.dtype, **numbers: int | str) -> Kernel:
+    defines = {"Real": c_type(real), "RANGE": range_size(real), **numbers}
     return Kernel(f"sparse/{file}", name, tuple(defines.items()))
+
+
+def exponent(metric: Metric, real: np.dtype) -> float:
+    """Rounded, so that sizes in float64 and products in float32 are of the same power."""
+    return float(real.type(metric.power))
 
 
 def is_canonical(csr: Csr, width: int, low: float, high: float) -> bool:
@@ -39,6 +47,7 @@ def prepare(csr: Csr, metric: Metric, width: int) -> Rows:
         THREADS,
         as_struct(*rows, rows.height, width),
         *map(np.int32, (metric.values, metric.scaling, metric.product)),
+        np.float64(exponent(metric, rows.values.dtype)),
     )
     return rows
 

@@ -94,6 +94,7 @@ class Targets:
     width: int
     postings: Postings | None = None
     panels: Array = None
+    extents: Array = None  # on a CPU: each panel's least and greatest size, and then shift
 
     @property
     def nbytes(self) -> int:

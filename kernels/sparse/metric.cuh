@@ -1,8 +1,9 @@
 // From the product of two rows to their key. The launcher defines the metric's fields.
 
-#include "rows.cuh"
+#include "walks.cuh"
 
 constexpr Real ROUNDING = sizeof(Real) == 4 ? 0x1p-24 : 0x1p-53;
+constexpr Real POWER_SLACK = 1.001;  // more than any power and root lose to rounding
 constexpr Real UNDERFLOW_LOSS = sizeof(Real) == 4 ? 0x1p-126 : 0x1p-1022;
 
 // Zero weights are skipped by hand: the compiler may not assume that 0 × x is 0.
@@ -20,43 +21,24 @@ template <typename T>
 __device__ inline T ratio(T gap, T product, T width) {
     const T above = form<ABOVE_GAP, ABOVE_PRODUCT, ABOVE_COLUMNS, ABOVE_ONE>(gap, product, width);
     const T below = form<BELOW_GAP, BELOW_PRODUCT, BELOW_COLUMNS, BELOW_ONE>(gap, product, width);
-    return below == 0 ? 0 : above / below;
+    const T value = below == 0 ? 0 : above / below;
+    return FACTOR == 1 ? value : T(FACTOR) * value;
 }
 
 template <typename T>
 __device__ inline Real key_of(T gap, T product, T width) {
     const T value = ratio(gap, product, width);
+    if (EXPONENT != 2) return pow(double(value), 1 / EXPONENT);
     return SIGN * (ROOT ? sqrt(value) : value);
 }
 
-__device__ inline Real distance_of(Real key) { return SIGN > 0 ? key : 0 - key; }
+__device__ inline Real distance_of(Real key) {
+    if (WALK == DIVERGENCE && key == BEYOND) return infinity();
+    return SIGN > 0 ? key : 0 - key;
+}
 
 // Nothing displaces k duplicates.
 __device__ inline bool unbeatable(Real limit) { return CANCELS && SIGN > 0 && limit <= 0; }
-
-// The gap by its definition, from the values as given. One thread walks both rows.
-__device__ inline double direct_gap(const Rows& a, int row_a, const Rows& b, int row_b) {
-    const double scale_a = a.scales[row_a], mean_a = a.means[row_a];
-    const double scale_b = b.scales[row_b], mean_b = b.means[row_b];
-    if (scale_a == 0 || scale_b == 0) return scale_a == scale_b ? 0 : 2;
-    auto term = [&](double x, double y) {
-        // A fused multiply-add would round one side only, and equal rows would differ.
-        const double difference = __dmul_rn(x - mean_a, scale_a) - __dmul_rn(y - mean_b, scale_b);
-        return PRODUCT_KIND == MULTIPLY ? __dmul_rn(difference, difference) : fabs(difference);
-    };
-
-    long long i = a.offsets[row_a], j = b.offsets[row_b], both_zero = a.width;
-    const long long stop_a = a.offsets[row_a + 1], stop_b = b.offsets[row_b + 1];
-    double gap = 0;
-    for (; i < stop_a || j < stop_b; --both_zero) {
-        const int column_a = i < stop_a ? a.columns[i] : PAST_THE_END;
-        const int column_b = j < stop_b ? b.columns[j] : PAST_THE_END;
-        const double x = column_a <= column_b ? transformed(a.values[i++], VALUES) : 0;
-        const double y = column_b <= column_a ? transformed(b.values[j++], VALUES) : 0;
-        gap += term(x, y);
-    }
-    return SCALING == CENTRED ? gap + both_zero * term(0, 0) : gap;
-}
 
 // A gap from the expanded form, and the magnitude of the numbers that were subtracted for it.
 struct Estimate {
@@ -85,6 +67,7 @@ struct Query {
     }
 
     __device__ Estimate estimate(Real product, Real other_size, Real other_shift) const {
+        if (WALK != NEVER) return {product, least_walked(product, size, other_size), 0};
         const Real sizes = SCALING == NONE ? size + other_size : 2;
         Real magnitude = sizes;
         if (SCALING == CENTRED) {
@@ -98,6 +81,7 @@ struct Query {
 
     __device__ bool seems_below(Real limit, Estimate pair) const {
         const Real value = ratio(pair.gap, pair.product, width);
+        if (EXPONENT != 2) return value <= raised(limit) * POWER_SLACK;
         return ROOT ? SIGN < 0 || value <= limit * limit : SIGN * value < limit;
     }
 
@@ -109,6 +93,11 @@ struct Query {
     // The pair's key, or any key not below `limit` if it is not below it.
     __device__ Real key(Real limit, Real product, int target) const {
         const Estimate pair = estimate(product, targets.sizes[target], targets.shifts[target]);
+        if (WALK != NEVER) {
+            if (product == 0 || pair.gap >= fmin(limit, BEYOND)) return pair.gap;
+            return WALK == LARGEST ? largest_difference(queries, row, targets, target, limit)
+                                   : divergence(queries, row, targets, target);
+        }
         if (pair.doubtful(roundoff)) {
             // By the shorter row, so that the choice is the same from either side.
             const Real shared = blank ? roundoff : fmin(roundoff, roundoff_of(targets, target));

@@ -9,7 +9,7 @@
 //
 // Limits: the depth is a multiple of SLAB; at most 65,535 panels of queries in a launch.
 
-#include "rows.cuh"
+#include "terms.cuh"
 
 constexpr int PANEL = 128, SIDE = 16, THREADS = SIDE * SIDE;
 constexpr int QUADS = PANEL / 4;  // in one column of a panel
@@ -43,7 +43,7 @@ __global__ void __launch_bounds__(THREADS, sizeof(Real) == 4 ? 2 : 1)
 #pragma unroll
                 for (int j = 0; j < 8; ++j) {
                     Real& sum = sums[i][j / 4].at[j % 4];
-                    sum = add_product<PRODUCT_KIND>(sum, u[i / 4].at[i % 4], v[j / 4].at[j % 4]);
+                    sum = add_product(sum, u[i / 4].at[i % 4], v[j / 4].at[j % 4]);
                 }
         }
     }

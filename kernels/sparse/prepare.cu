@@ -19,7 +19,23 @@ __device__ double warp_peak(double value) {
     return value;
 }
 
-__global__ void prepare(Rows rows, int values, int scaling, int product) {
+// A weight's product with itself.
+__device__ double own_product(double weight, int product, double power) {
+    if (product == RELATIVE || product == EQUAL) return Real(weight) != 0;
+    if (product == POWER) return pow(fabs(weight), power);
+    return product == OVERLAP ? fabs(weight) : weight * weight;
+}
+
+// Turns a row's weights into marks of its peaks, and gives their height.
+__device__ double mark_peaks(Real* weights, long long first, long long stop) {
+    double peak = 0;
+    for (long long i = first; i < stop; i += WARP) peak = fmax(peak, double(fabs(weights[i])));
+    peak = warp_peak(peak);
+    for (long long i = first; i < stop; i += WARP) weights[i] = fabs(weights[i]) == peak ? 1 : FAINT;
+    return peak;
+}
+
+__global__ void prepare(Rows rows, int values, int scaling, int product, double power) {
     const int lane = threadIdx.x % WARP;
     const long long row = (long long)blockIdx.x * (blockDim.x / WARP) + threadIdx.x / WARP;
     if (row >= rows.height) return;
@@ -56,9 +72,9 @@ __global__ void prepare(Rows rows, int values, int scaling, int product) {
         const double weight = transformed(rows.values[i], values) * scale;
         rows.weights[i] = weight;
         rows.owners[i] = row;
-        size += product == MULTIPLY ? weight * weight : fabs(weight);
+        size += own_product(weight, product, power);
     }
-    size = warp_sum(size);
+    size = values == PEAKS ? mark_peaks(rows.weights, start + lane, stop) : warp_sum(size);
     if (lane == 0) {
         rows.sizes[row] = scaling == NONE ? size : 1;
         rows.shifts[row] = mean * scale * sqrt(double(rows.width));

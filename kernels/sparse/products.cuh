@@ -1,7 +1,7 @@
 // Where one query's products come from. `sum_range` gives those of RANGE consecutive targets, and
 // must be called for each range in turn.
 
-#include "rows.cuh"
+#include "terms.cuh"
 
 // Steps whose loads are issued together: hides the latency of L2, costs registers.
 constexpr int STEPS_IN_FLIGHT = 8;
@@ -91,7 +91,7 @@ struct FromPostings {
         }
 #pragma unroll
         for (int i = 0; i < STEPS_IN_FLIGHT; ++i) {
-            const Real sum = add_product<PRODUCT_KIND>(sums[place[i]], ours[i], theirs[i]);
+            const Real sum = add_product(sums[place[i]], ours[i], theirs[i]);
             __syncwarp();
             sums[place[i]] = sum;
             __syncwarp();

@@ -3,9 +3,11 @@
 #include "../warp.cuh"
 
 // As in metrics.py.
-enum Values { AS_GIVEN, ROOTS, PRESENCE };
+enum Values { AS_GIVEN, ROOTS, PRESENCE, PEAKS };
 enum Scaling { NONE, UNIT, CENTRED };
-enum Product { MULTIPLY, OVERLAP };
+enum Product { MULTIPLY, OVERLAP, POWER, RELATIVE, EQUAL, ENTROPY };
+enum Walk { NEVER, LARGEST, DIVERGENCE };
+constexpr Real FAINT = 0x1p-40;
 
 // As in layouts.py. Structs that the launcher fills hold only eight-byte fields.
 struct Rows {
@@ -34,13 +36,14 @@ struct alignas(16) Quad {
 
 __device__ inline Real infinity() { return __int_as_float(0x7f800000); }
 
-__device__ inline double transformed(Real value, int values) {
-    return values == PRESENCE ? 1.0 : values == ROOTS ? sqrt(double(value)) : double(value);
+// A cast would turn subnormals into 0, and probabilities often are subnormal.
+__device__ inline double widened(double value) { return value; }
+__device__ inline double widened(float value) {
+    double wide;
+    asm("cvt.f64.f32 %0, %1;" : "=d"(wide) : "f"(value));
+    return wide;
 }
 
-// Adding a column in which either weight is zero leaves the sum as it was, to the last bit.
-template <int PRODUCT>
-__device__ inline Real add_product(Real sum, Real u, Real v) {
-    if (PRODUCT == MULTIPLY) return fma(u, v, sum);
-    return sum + fmax(Real(0), fmin(fabs(u), u < 0 ? -v : v));
+__device__ inline double transformed(Real value, int values) {
+    return values == PRESENCE ? 1.0 : values == ROOTS ? sqrt(widened(value)) : widened(value);
 }

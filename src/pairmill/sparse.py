@@ -3,11 +3,12 @@
 from typing import TYPE_CHECKING, Any
 
 from pairmill.workflows.sparse.api import kneighbors, pairwise_distances, radius_neighbors
+from pairmill.workflows.sparse.index import Index
 
 if TYPE_CHECKING:
     from pairmill.workflows.sparse.transformer import KNeighborsTransformer
 
-__all__ = ["KNeighborsTransformer", "kneighbors", "pairwise_distances", "radius_neighbors"]
+__all__ = ["Index", "KNeighborsTransformer", "kneighbors", "pairwise_distances", "radius_neighbors"]
 
 
 def __getattr__(name: str) -> Any:

@@ -3,27 +3,44 @@
 import numpy as np
 import scipy.sparse
 from scipy.spatial.distance import cdist
+from scipy.stats import entropy
 
 RTOL = {np.dtype("float32"): 2e-4, np.dtype("float64"): 1e-9}
 ATOL = 1e-12  # the oracle's own cosine is no better near 0
+FURTHEST = {"jensenshannon": np.sqrt(np.log(2)), "kl_divergence": np.inf}
+
+
+def allows_negatives(metric):
+    return metric not in ("hellinger", "braycurtis", "jensenshannon", "kl_divergence")
+
+
+def choose(metric):
+    """The arguments that choose it. Minkowski with the default p would be Euclid."""
+    return {"metric": metric, "p": 3 if metric == "minkowski" else 2}
 
 
 def dense(matrix):
     return np.asarray(matrix.toarray() if scipy.sparse.issparse(matrix) else matrix, np.float64)
 
 
-def distances(x, y, metric):
+def distances(x, y, metric, p=3):
     x, y = dense(x), dense(x if y is None else y)
     with np.errstate(all="ignore"):
         if metric == "inner_product":
             return x @ y.T
-        if metric in ("euclidean", "sqeuclidean", "manhattan"):
+        if metric in ("euclidean", "sqeuclidean", "manhattan", "chebyshev", "canberra", "hamming"):
             return cdist(x, y, metric.replace("manhattan", "cityblock"))
+        if metric == "minkowski":
+            return cdist(x, y, metric, p=p)
         if metric == "russellrao":
             return cdist(x != 0, y != 0, metric)
         if metric == "hellinger":
             roots = [np.sqrt(rows / rows.sum(axis=1, keepdims=True)) for rows in (x, y)]
             result = cdist(*roots) / np.sqrt(2)
+        elif metric == "kl_divergence":
+            result = np.array([entropy(row[None], y, axis=1) for row in x])
+        elif metric == "jensenshannon":  # SciPy takes the root of rounding errors of either sign
+            result = np.nan_to_num(cdist(x, y, metric))
         elif metric in ("jaccard", "dice"):
             result = cdist(x != 0, y != 0, metric)
         else:
@@ -31,7 +48,7 @@ def distances(x, y, metric):
     blank_x, blank_y = (
         (rows == (rows[:, :1] if metric == "correlation" else 0)).all(axis=1) for rows in (x, y)
     )
-    result[blank_x, :] = result[:, blank_y] = 1
+    result[blank_x, :] = result[:, blank_y] = FURTHEST.get(metric, 1)
     result[np.ix_(blank_x, blank_y)] = 0
     return result
 
@@ -39,6 +56,7 @@ def distances(x, y, metric):
 def assert_close(got, want, metric):
     # A sum of signed products is right relative to its terms, not to itself.
     slack = RTOL[got.dtype] / 100 * np.abs(want).max(initial=0) if metric == "inner_product" else 0
+    slack += 1e-7 * (metric == "jensenshannon")
     np.testing.assert_allclose(got, want, rtol=RTOL[got.dtype], atol=ATOL + slack)
 
 
@@ -52,8 +70,8 @@ def assert_neighbours(found, indices, full, metric, *, alone):
     assert all(len(set(row)) == len(row) for row in indices.tolist())
     assert_close(sign * found, np.take_along_axis(keys, indices, 1), metric)
     assert_close(sign * found, np.sort(keys, axis=1)[:, : found.shape[1]], metric)
-    steps = np.diff(sign * found, axis=1)
-    assert ((steps > 0) | ((steps == 0) & (np.diff(indices, axis=1) > 0))).all()
+    nearer, further = sign * found[:, :-1], sign * found[:, 1:]
+    assert ((nearer < further) | ((nearer == further) & (np.diff(indices, axis=1) > 0))).all()
 
 
 def sample(height, width=60, density=0.1, *, seed=0, dtype=np.float32, signed=False):

@@ -52,6 +52,14 @@ def test_knn_writes_arrays_or_tables():
         pd.testing.assert_frame_equal(table, pd.DataFrame(want), check_exact=True)
 
 
+def test_k_radius_and_p_together():
+    want = sparse.radius_neighbors(X, radius=2.5, k=2, metric="minkowski", p=3, device="cpu")
+    invoke("knn x.npz --radius 2.5 -k 2 --metric minkowski -p 3 -o out.npz")
+    got = scipy.sparse.load_npz("out.npz")
+    assert (got.indices.tolist(), got.data.tolist()) == (want.indices.tolist(), want.data.tolist())
+    assert set(np.diff(got.indptr)) == {0, 1, 2}
+
+
 def test_radius_writes_a_graph_or_a_table():
     want = sparse.radius_neighbors(X, radius=3, device="cpu")
     invoke("knn x.npz --radius 3 -o out.npz")
@@ -84,7 +92,7 @@ def test_cells_keep_their_names_as_text(tmp_path):
 @pytest.mark.parametrize(
     "line",
     [
-        "knn x.npz -k 2 --radius 1",
+        "knn x.npz -p 3",
         "knn x.npz -o out.npy",
         "knn x.npz -o out.json",
         "distances x.npz -o out.csv",

@@ -217,7 +217,9 @@ def test_a_plain_npy_is_mapped(tmp_path):
 def test_a_wrong_file_is_refused_long_before_its_end(read, start):
     """The stream is cut short, which would be the complaint if it were read to there."""
     filler = b"\0" if start in (b"", BANNER.encode()) else b"1,2\n"
-    with pytest.raises(InputError, match=r"known format|not svmlight|complex|binary data"):
+    with pytest.raises(
+        InputError, match=r"known format|not a finite|not svmlight|complex|binary data"
+    ):
         read(gzip.compress(start + filler * 2**23, 1)[:-9])
 
 
@@ -230,7 +232,7 @@ def test_svmlight_of_many_chunks(read):
     ("content", "message"),
     [
         ("", "is empty"),
-        ("a,b\n1,2\n", "not in a known format"),
+        ("a b\n1 2\n", "not in a known format"),
         (MARKET.replace("1.5", "1,5"), "line 4: expected 'row column value'.*decimal point"),
         (MARKET.replace("1 3 -2", "1;3;-2"), "line 5: expected"),
         (MARKET.replace("1 3 -2", "1 3 -2 8"), "line 5: expected"),

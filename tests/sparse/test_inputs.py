@@ -116,7 +116,7 @@ def spoiled(array, at, value, layout="csr"):
         (with_value(np.nan).toarray(), {"metric": "dice"}, "row 2, column 1: the value is NaN"),
         (with_value(-np.inf), {}, "row 2, column 1: the value is infinite"),
         (with_value(1e60, float), {"dtype": "f4"}, "row 2, column 1: .* infinite as a float32"),
-        (with_value(1e20), {}, "row 2, column 1: .*squares overflow; use dtype float64"),
+        (with_value(1e20), {}, "row 2, column 1: .*powers overflow; use dtype float64"),
         (with_value(-1), {"metric": "hellinger"}, "row 2, column 1: -1 is negative"),
         (with_value(1j, complex), {}, "row 2: the values are complex"),
         (with_value(1j, complex).toarray(), {}, "row 2: the values are complex"),

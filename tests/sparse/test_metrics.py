@@ -7,11 +7,13 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 
-from pairmill import sparse
+from pairmill import InputError, sparse
 from pairmill.kernels.sparse.metrics import METRICS, Form, Metric
 from tests.sparse import oracle
 
-TRUE_DISTANCES = [name for name in METRICS if name not in ("inner_product", "russellrao")]
+TRUE_DISTANCES = [
+    name for name in METRICS if name not in ("inner_product", "russellrao", "kl_divergence")
+]
 CANCELLING = [name for name, metric in METRICS.items() if metric.cancels]
 
 
@@ -19,8 +21,9 @@ CANCELLING = [name for name, metric in METRICS.items() if metric.cancels]
 def matrix_of(device, use_layout):
     use_layout("postings")
 
-    def matrix_of(x, y=None, metric="euclidean", dtype=np.float32):
-        return sparse.pairwise_distances(x, y, metric=metric, dtype=dtype, device=device)
+    def matrix_of(x, y=None, metric="euclidean", dtype=np.float32, **p):
+        chosen = oracle.choose(metric) | p
+        return sparse.pairwise_distances(x, y, dtype=dtype, device=device, **chosen)
 
     return matrix_of
 
@@ -28,17 +31,18 @@ def matrix_of(device, use_layout):
 @pytest.mark.parametrize(
     ("metric", "dtype"),
     [(name, "float32") for name in METRICS]
-    + [(name, "float64") for name in ("manhattan", "correlation", "hellinger", "jaccard")],
+    + [(name, "float64") for name in ("manhattan", "correlation", "hellinger", "jaccard")]
+    + [(name, "float64") for name, metric in METRICS.items() if not metric.is_plain],
 )
 def test_metric_matches_its_definition(matrix_of, metric, dtype):
-    signed = metric != "hellinger"
+    signed = oracle.allows_negatives(metric)
     x, y = (oracle.sample(n, 90, 0.3, seed=n, dtype=dtype, signed=signed) for n in (37, 150))
     got = matrix_of(x, y, metric, dtype)
     assert got.dtype == dtype
     oracle.assert_close(got, oracle.distances(x, y, metric), metric)
 
 
-@settings(max_examples=60)
+@settings(max_examples=120)
 @given(
     rows=arrays(
         np.float32,
@@ -48,8 +52,8 @@ def test_metric_matches_its_definition(matrix_of, metric, dtype):
     metric=st.sampled_from(list(METRICS)),
 )
 def test_small_awkward_matrices(device, rows, metric):
-    rows = np.abs(rows) if metric == "hellinger" else rows
-    got = sparse.pairwise_distances(rows, metric=metric, device=device)
+    rows = rows if oracle.allows_negatives(metric) else np.abs(rows)
+    got = sparse.pairwise_distances(rows, device=device, **oracle.choose(metric))
     oracle.assert_close(got, oracle.distances(rows, None, metric), metric)
 
 
@@ -85,7 +89,7 @@ def test_a_large_common_part_does_not_drown_the_rest(matrix_of, metric):
     np.testing.assert_allclose(got, want, rtol=1e-3, atol=1e-15)
 
 
-@pytest.mark.parametrize("metric", ["cosine", "hellinger", "jaccard", "dice"])
+@pytest.mark.parametrize("metric", ["cosine", "hellinger", "jaccard", "dice", "braycurtis"])
 def test_empty_rows(matrix_of, metric):
     assert matrix_of([[0, 0]], [[0, 0], [3, 0]], metric).tolist() == [[0, 1]]
     assert matrix_of([[3, 0]], [[0, 0]], metric).tolist() == [[1]]
@@ -138,3 +142,47 @@ def test_columns_beyond_32_bits_count_in_the_width(matrix_of, metric):
     x = scipy.sparse.csr_array(([1.0, 1, 1, 1], columns, [0, 2, 4]), shape=(2, width))
     want = {"correlation": 1 - (1 - 4 / width) / (2 - 4 / width), "russellrao": 1 - 1 / width}
     assert matrix_of(x, metric=metric, dtype="f8")[0, 1] == pytest.approx(want[metric], abs=1e-14)
+
+
+@pytest.mark.parametrize("p", [0.25, 1, 1.1, 2, 7.3, 40, np.inf])
+def test_minkowski_with_any_power(device, p):
+    x, y = (oracle.sample(n, 40, 0.2, seed=n, signed=True) / 2 for n in (12, 300))
+    want, options = oracle.distances(x, y, "minkowski", p), {"metric": "minkowski", "p": p}
+    oracle.assert_close(sparse.pairwise_distances(x, y, device=device, **options), want, "")
+    found = sparse.kneighbors(x, y, device=device, **options)
+    oracle.assert_neighbours(*found, want, "", alone=False)
+
+
+@pytest.mark.parametrize(
+    ("value", "options", "message"),
+    [
+        (1, {"metric": "minkowski", "p": 0}, "p is 0; it must be from 0.25 to 64, or infinite"),
+        (1, {"metric": "minkowski", "p": np.nan}, "p is nan"),
+        (1, {"metric": "minkowski", "p": "3"}, "p is '3'; it must be a number"),
+        (1, {"p": 1}, "the metric is euclidean; only minkowski takes p"),
+        (1e4, {"metric": "minkowski", "p": 10}, "row 0, column 1: .* use dtype float64"),
+        (-1, {"metric": "braycurtis"}, "row 0, column 1: -1 is negative"),
+        (-1, {"metric": "jensenshannon"}, "row 0, column 1: -1 is negative"),
+        (-1, {"metric": "kl_divergence"}, "row 0, column 1: -1 is negative"),
+    ],
+)
+def test_what_a_metric_cannot_take(value, options, message):
+    with pytest.raises(InputError, match=message):
+        sparse.pairwise_distances(np.float32([[0, value]]), **options)
+
+
+def test_kl_divergence_is_finite_where_the_target_has_all_the_querys_columns(matrix_of):
+    rows = [[1, 3, 0], [2, 2, 4], [0, 0, 0], [1, 1e-42, 0]]  # the last has a subnormal float32
+    got = matrix_of(rows, metric="kl_divergence")
+    oracle.assert_close(got, oracle.distances(np.float32(rows), None, "kl_divergence"), "")
+    assert np.isfinite(got).astype(int).tolist() == [
+        [1, 1, 0, 1],
+        [0, 1, 0, 0],
+        [0, 0, 1, 0],
+        [1, 1, 0, 1],
+    ]
+    assert not got.diagonal().any()
+
+
+def test_chebyshev_when_a_column_that_is_no_peak_decides(matrix_of):
+    assert matrix_of([[3, 2, 0]], [[0, -2, 3], [3, 2, 0.5]], "chebyshev").tolist() == [[4, 0.5]]

@@ -58,8 +58,10 @@ def check(gpu, upload, monkeypatch):
 @pytest.mark.parametrize("metric", METRICS)
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
 def test_every_metric(rows, check, metric, dtype):
-    x = rows(dtype, signed=metric != "hellinger")
-    found, indices = check(x, metric=metric, twice=True)
+    x = rows(dtype, signed=oracle.allows_negatives(metric))
+    found, indices = check(
+        x, twice=True, mirrored=not METRICS[metric].walk, **oracle.choose(metric)
+    )
     some = slice(0, None, x.shape[0] // 3)
     full = oracle.distances(x[some], x, metric)
     oracle.assert_neighbours(found[some], indices[some], full, metric, alone=False)

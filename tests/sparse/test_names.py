@@ -130,7 +130,7 @@ def test_anndata_whose_names_are_categories(root):
 
 def test_anndata_with_layers_alone(root):
     root.update({"layers/counts": MATRIX, "obs/name": CELLS})
-    with pytest.raises(InputError, match=r"no X; save one of its layers \(counts\)"):
+    with pytest.raises(InputError, match="no matrix X; give --key one of layers/counts"):
         read_one(closed(root))
 
 

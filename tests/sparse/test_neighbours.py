@@ -29,7 +29,9 @@ def tile_pairs(tile_seconds, monkeypatch):
 
 def everything(x, y=None, *, metric="euclidean", radius=3.0, **options):
     graph = sparse.radius_neighbors(x, y, radius=radius, metric=metric, **options)
+    capped = sparse.radius_neighbors(x, y, radius=radius, k=4, metric=metric, **options)
     return [
+        *(capped.indptr, capped.indices, capped.data),
         sparse.pairwise_distances(x, y, metric=metric, **options),
         *sparse.kneighbors(x, y, k=7, metric=metric, **options),
         *sparse.kneighbors(x, y, k=45, metric=metric, **options),
@@ -56,8 +58,9 @@ def test_the_neighbour_check_allows_only_swaps_of_near_equals():
 
 @pytest.mark.parametrize("metric", METRICS)
 def test_neighbours_match_the_oracle(device, metric):
-    x, y = (oracle.sample(n, 400, 0.03, seed=n, signed=metric != "hellinger") for n in (12, MANY))
-    found, indices = sparse.kneighbors(x, y, k=10, metric=metric, device=device)
+    signed = oracle.allows_negatives(metric)
+    x, y = (oracle.sample(n, 400, 0.03, seed=n, signed=signed) for n in (12, MANY))
+    found, indices = sparse.kneighbors(x, y, k=10, device=device, **oracle.choose(metric))
     assert (found.dtype, indices.dtype, indices.shape) == (np.float32, np.int64, (12, 10))
     oracle.assert_neighbours(found, indices, oracle.distances(x, y, metric), metric, alone=False)
 
@@ -77,11 +80,11 @@ def test_any_k_is_the_start_of_the_sorted_row(device, k):
 def test_a_cpu_skips_only_panels_without_a_neighbour(use_layout, metric, layout, dtype):
     """The full matrix skips none. Rows drift, so that panels' sizes and means differ."""
     use_layout(layout)
-    signed = metric != "hellinger"
+    signed = oracle.allows_negatives(metric)
     y = oracle.sample(MANY, 24, 0.3, dtype=dtype, signed=signed).toarray()
     y[:, :2] += np.linspace(-9 * signed, 9, MANY, dtype=dtype)[:, None]
     y[1000:1400, 2] += 1e4  # here the sums cancel
-    x, options = y[::37], {"metric": metric, "device": "cpu"}
+    x, options = y[::37], oracle.choose(metric) | {"device": "cpu"}
     full = sparse.pairwise_distances(x, y, **options)
     sign = METRICS[metric].sign
     order = np.argsort(sign * full, axis=1, kind="stable")[:, :3]
@@ -127,18 +130,21 @@ def test_neighbours_among_rows_with_a_large_common_part(device):
 
 @pytest.mark.parametrize(
     ("metric", "radius"),
-    [("euclidean", r) for r in (0, 3, np.inf)] + [("jaccard", 0.9), ("inner_product", 0)],
+    [("euclidean", r) for r in (0, 3, np.inf)]
+    + [("jaccard", 0.9), ("inner_product", 0), ("minkowski", 2.5), ("chebyshev", 2)]
+    + [("kl_divergence", r) for r in (1e38, np.inf)],
 )
-def test_radius_keeps_exactly_the_matrix_entries_within_it(device, metric, radius):
-    x = oracle.sample(300, 40, signed=True)
-    sign = METRICS[metric].sign
-    keys = sign * sparse.pairwise_distances(x, metric=metric, device=device)
-    graph = sparse.radius_neighbors(x, radius=radius, metric=metric, device=device)
+@pytest.mark.parametrize("k", [None, 6, 1000])
+def test_radius_keeps_exactly_the_matrix_entries_within_it(device, metric, radius, k):
+    x = oracle.sample(300, 40, signed=oracle.allows_negatives(metric))
+    sign, options = METRICS[metric].sign, oracle.choose(metric) | {"device": device}
+    keys = sign * sparse.pairwise_distances(x, **options)
+    graph = sparse.radius_neighbors(x, radius=radius, k=k, **options)
     assert (graph.format, graph.shape) == ("csr", (300, 300))
     assert graph.nnz > 0
     for row, line in enumerate(keys):
         order = np.argsort(line, kind="stable")
-        want = order[(line[order] <= sign * radius) & (order != row)]
+        want = order[(line[order] <= sign * radius) & (order != row)][:k]
         entries = slice(*graph.indptr[row : row + 2])
         assert_same(
             [graph.indices[entries].astype(int), graph.data[entries]], [want, sign * line[want]]
@@ -172,9 +178,9 @@ def test_panels_give_the_bits_that_postings_give(device, use_layout, metric, dty
     assert_same(results[2], results[0])
 
 
-@pytest.mark.parametrize("metric", ["euclidean", "inner_product"])
+@pytest.mark.parametrize("metric", ["euclidean", "inner_product", "chebyshev", "kl_divergence"])
 def test_tiling_changes_no_bit(device, tile_pairs, metric):
-    x = oracle.sample(100, signed=True)
+    x = oracle.sample(100, signed=oracle.allows_negatives(metric))
     whole = everything(x, metric=metric, device=device)
     tile_pairs(1200)
     assert_same(everything(x, metric=metric, device=device), whole)

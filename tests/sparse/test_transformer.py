@@ -1,3 +1,5 @@
+import pickle
+
 import numpy as np
 import pytest
 from sklearn import neighbors
@@ -9,6 +11,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.utils.estimator_checks import check_estimator
 
 from pairmill import InputError
+from pairmill.kernels.sparse import cpu
 from pairmill.sparse import KNeighborsTransformer
 
 POINTS = make_blobs(90, 5, centers=3, random_state=0)[0]
@@ -55,3 +58,15 @@ def test_a_clone_shares_the_client(client):
 def test_bad_parameters(options, message):
     with pytest.raises(InputError, match=message):
         KNeighborsTransformer(**options).fit_transform(POINTS)
+
+
+def test_scikit_learns_arguments_and_one_index_for_all_transforms(monkeypatch):
+    arguments = {"metric": "minkowski", "p": 3, "n_jobs": -1}
+    ours = KNeighborsTransformer(device="cpu", **arguments).fit(POINTS)
+    theirs = neighbors.KNeighborsTransformer(**arguments).fit(POINTS)
+    copy = pickle.loads(pickle.dumps(ours)).set_params(p=1)
+    assert copy.transform(POINTS[:1]).data[1] == pytest.approx(
+        np.sort(abs(POINTS - POINTS[0]).sum(1))[1]
+    )
+    monkeypatch.delattr(cpu, "arrange")
+    np.testing.assert_allclose(ours.transform(POINTS[:9]).data, theirs.transform(POINTS[:9]).data)

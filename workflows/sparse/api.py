@@ -2,19 +2,27 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
 from typing import Any, Unpack
 
 import numpy as np
 
-from pairmill.kernels.interop import array_on_card, as_cupy
-from pairmill.kernels.sparse.layouts import MOST_ENTRIES, Array, library_of
+from pairmill.kernels.sparse.layouts import MOST_ENTRIES, Array
 from pairmill.pipeline.options import RunOptions, check_options
 from pairmill.pipeline.run import resident_workspace
-from pairmill.workflows.cards import beside, place_of
+from pairmill.workflows.cards import place_of
 from pairmill.workflows.chunks import takes_dask
 from pairmill.workflows.files.names import PathLike
 from pairmill.workflows.files.npy_output import check_out
-from pairmill.workflows.sparse.job import Reduction, reduce_in_place
+from pairmill.workflows.sparse.answers import Answers, arrays_on_card
+from pairmill.workflows.sparse.job import (
+    INDEXING_BYTES,
+    QUERY_BYTES,
+    Reduction,
+    density,
+    index_whole,
+    reduce_whole,
+)
 from pairmill.workflows.sparse.request import Request
 
 
@@ -24,6 +32,7 @@ def pairwise_distances(
     Y: Any = None,
     *,
     metric: str = "euclidean",
+    p: float = 2,
     dtype: Any = None,
     out: PathLike | None = None,
     **options: Unpack[RunOptions],
@@ -32,16 +41,16 @@ def pairwise_distances(
 
     X and Y are sparse or dense matrices: on the host, on a card or in Dask. The result is float32
     if both are, otherwise float64, unless `dtype` says which. It is on a card if X or Y is.
+    `p` is the power of "minkowski".
 
     With `out`, the distances are streamed to that `.npy` file and returned as a read-only map.
     """
     check_out(out)
-    with _asking(X, Y, metric, dtype, options) as (request, card):
-        if out is not None:
-            request.save_matrix(out, options)
-            return np.load(out, mmap_mode="r")
-        result = _on_card(request, request.everything(), card, options)
-        return beside(result["distances"] if result else request.matrix(options), card)
+    with _asking(X, Y, metric, p, dtype, options) as answers:
+        if out is None:
+            return answers.matrix()
+        answers.request.save_matrix(out, options)
+        return np.load(out, mmap_mode="r")
 
 
 @takes_dask("X", "Y")
@@ -51,6 +60,7 @@ def kneighbors(
     *,
     k: int = 10,
     metric: str = "euclidean",
+    p: float = 2,
     dtype: Any = None,
     **options: Unpack[RunOptions],
 ) -> tuple[Any, Any]:
@@ -60,13 +70,8 @@ def kneighbors(
     Without Y, the rows of X are searched, and each leaves out itself but not its duplicates.
     Inputs and types are as for `pairwise_distances`.
     """
-    with _asking(X, Y, metric, dtype, options) as (request, card):
-        nearest = request.nearest(k)
-        if result := _on_card(request, nearest, card, options):
-            distances, indices = result["distances"], result["indices"]
-        else:
-            distances, indices = request.neighbours(nearest, options)
-        return beside(distances, card), beside(indices, card)
+    with _asking(X, Y, metric, p, dtype, options) as answers:
+        return answers.neighbours(k)
 
 
 @takes_dask("X", "Y")
@@ -75,52 +80,43 @@ def radius_neighbors(
     Y: Any = None,
     *,
     radius: float,
+    k: int | None = None,
     metric: str = "euclidean",
+    p: float = 2,
     dtype: Any = None,
     **options: Unpack[RunOptions],
 ) -> Any:
     """A CSR graph of the distances that are at most `radius`; for "inner_product", at least.
 
-    Each row lists its nearest first, and a distance of 0 is stored. Without Y, a row leaves out
-    itself. The graph is SciPy's, or cupyx's if X or Y is on a card.
+    Each row lists its nearest first, and at most `k` of them. A distance of 0 is stored. Without Y,
+    a row leaves out itself. The graph is SciPy's, or cupyx's if X or Y is on a card.
     """
-    with _asking(X, Y, metric, dtype, options) as (request, card):
-        within = request.within(radius)
-        if pairs := _on_card(request, within, card, options):
-            xp = library_of(pairs["rows"])
-            offsets = xp.searchsorted(pairs["rows"], xp.arange(request.x.height + 1))
-            arrays = pairs["distances"], pairs["indices"], offsets
-        else:
-            graph = request.graph(within, options)
-            if card is None:
-                return graph
-            arrays = graph.data, graph.indices, graph.indptr
-        import cupyx.scipy.sparse
-
-        return cupyx.scipy.sparse.csr_matrix(tuple(map(as_cupy, arrays)), shape=request.shape)
+    with _asking(X, Y, metric, p, dtype, options) as answers:
+        return answers.graph(radius, k)
 
 
 @contextmanager
 def _asking(
-    x: Any, y: Any, metric: str, dtype: Any, options: RunOptions
-) -> Iterator[tuple[Request, Any]]:
-    """The request, and an input array that is on a card, if any; that card is then current."""
+    x: Any, y: Any, metric: str, p: float, dtype: Any, options: RunOptions
+) -> Iterator[Answers]:
+    """If an input is on a card, that card is current meanwhile."""
     check_options(options)
-    card, *others = [array for array in map(array_on_card, (x, y)) if array is not None] or [None]
+    card, *others = arrays_on_card(x, y)
     with place_of(card, *others):
-        yield Request.of(x, y, metric, dtype, options=options), card
+        request = Request.of(x, y, metric, dtype, options=options, p=p)
+        yield Answers(request, card, options, partial(_on_card, request, card, options))
 
 
 def _on_card(
-    request: Request, reduction: Reduction, card: Any, options: RunOptions
+    request: Request, card: Any, options: RunOptions, reduction: Reduction
 ) -> dict[str, Array] | None:
     """The result without leaving the inputs' card, or None if the engine must make it."""
-    too_large = len(request.y.csr.values) > MOST_ENTRIES
-    if card is None or too_large or 0 in request.shape:
+    x, y = request.x, request.y
+    if card is None or len(y.csr.values) > MOST_ENTRIES:
         return None
-    if (workspace := resident_workspace(options)) is None:
+    workspace = resident_workspace(options)
+    needed = len(y.csr.values) * INDEXING_BYTES + len(x.csr.values) * QUERY_BYTES
+    if workspace is None or needed > workspace.memory:
         return None
-    try:
-        return reduce_in_place(reduction, request.x, request.y, workspace)
-    except MemoryError:
-        return None
+    targets = index_whole(y, reduction.formula, "gpu", density(x))
+    return reduce_whole(reduction, None if x is y else x, targets, workspace)

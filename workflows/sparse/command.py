@@ -18,8 +18,9 @@ if TYPE_CHECKING:
     from pairmill.workflows.sparse.write import Labels
 
 DEFAULT_K = 10
-FORMATS = """X and Y are SciPy .npz, NumPy .npy, Matrix Market, svmlight, .h5ad or 10x .h5 files, or
-folders of counts from 10x, Parse, kb-python or alevin. Cells become rows."""
+FORMATS = """X and Y are tables of numbers (CSV, TSV or Parquet), SciPy .npz, NumPy .npy, Matrix
+Market, svmlight, .h5ad or 10x .h5 files, or folders of counts from 10x, Parse, kb-python or alevin.
+Cells become rows."""
 _MATRIX_OPTIONS = [  # the arguments of `_read`
     click.argument("x"),
     click.argument("y", required=False),
@@ -29,29 +30,41 @@ _MATRIX_OPTIONS = [  # the arguments of `_read`
         default="euclidean",
         show_default=True,
     ),
+    click.option("-p", "--p", type=float, default=2, help="The power of minkowski.  [default: 2]"),
     click.option(
         "--dtype",
         type=click.Choice(["float32", "float64"], case_sensitive=False),
         help="[default: float32 if the files are, else float64]",
     ),
     click.option("--transpose", is_flag=True, help="Compare columns instead of rows."),
+    click.option("--key", help="An .h5ad file's matrix, such as obsm/X_pca.  [default: X]"),
+    click.option("--id-column", help="The column that names a table's rows, by name or from 1."),
+    click.option("--header/--no-header", default=None, help="Whether a table begins with one."),
 ]
 
 
 def _read(
-    output: str | None, x: str, y: str | None, metric: str, dtype: str | None, transpose: bool
+    output: str | None,
+    x: str,
+    y: str | None,
+    metric: str,
+    p: float,
+    dtype: str | None,
+    transpose: bool,
+    **hints: Any,
 ) -> tuple["Request", "Labels"]:
     from pairmill.workflows.sparse.read import read_matrices
     from pairmill.workflows.sparse.read.folders import files_of_folders
+    from pairmill.workflows.sparse.read.named import Hints
     from pairmill.workflows.sparse.request import Request
 
     paths = [x] if y is None else [x, y]
     check_outputs([output or STDOUT], files_of_folders(paths))
-    files = read_matrices(paths, transpose=transpose)
+    files = read_matrices(paths, transpose=transpose, hints=Hints(**hints))
     first, last = files[0], files[-1]
     second = None if y is None else last.matrix
     names, columns = (first.name, last.name), (first.column_names, last.column_names)
-    request = Request.of(first.matrix, second, metric, dtype, names, columns=columns)
+    request = Request.of(first.matrix, second, metric, dtype, names, columns=columns, p=p)
     return request, (first.row_names, last.row_names)
 
 
@@ -60,7 +73,7 @@ def _read(
 @click.option(
     "-k", type=click.IntRange(min=1), help=f"Neighbours of a row.  [default: {DEFAULT_K}]"
 )
-@click.option("--radius", type=float, help="Instead of -k: all rows at most this far.")
+@click.option("--radius", type=float, help="All rows at most this far, or the nearest -k of them.")
 @job_options
 def knn(
     k: int | None, radius: float | None, output: str | None, options: RunOptions, **inputs: Any
@@ -71,11 +84,9 @@ def knn(
     and distance, with rows counted from 0: TSV, or -o FILE.csv or .parquet. -o FILE.npz holds the
     arrays `indices` and `distances`, or with --radius a SciPy CSR matrix.
     """
-    if k is not None and radius is not None:
-        raise click.UsageError("give -k or --radius, not both")
     check_table_name(output, also=(".npz",))
     request, labels = _read(output, **inputs)
-    kept = request.nearest(k or DEFAULT_K) if radius is None else request.within(radius)
+    kept = request.nearest(k or DEFAULT_K) if radius is None else request.within(radius, k)
     request.save_neighbours(kept, labels, output, options)
 
 

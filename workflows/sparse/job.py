@@ -20,19 +20,21 @@ from pairmill.kernels.sparse.layouts import (
     Rows,
     Targets,
 )
-from pairmill.kernels.sparse.metrics import METRICS
+from pairmill.kernels.sparse.metrics import Choice, Metric
 from pairmill.kernels.topk import merge_best
 from pairmill.pipeline.dataset import Dataset
 from pairmill.pipeline.job import INCIDENTAL, Device, Job, Rates, Result, Workspace
 from pairmill.pipeline.planning import Plan, Tile, grid, split_weighted
-from pairmill.workflows.sparse.matrices import Matrix
+from pairmill.workflows.sparse.matrices import MOST_ROWS, Matrix
 
 # Rates a second, from which tiles are sized: sums screened, postings added, panel products.
 SCREENED = Rates(gpu=1.3e12, cpu=1e10)
 SCATTERED = Rates(gpu=6e11, cpu=6e9)
 MULTIPLIED = Rates(gpu=2e13, cpu=1e11)
+COSTLY = Rates(gpu=1e12, cpu=3e9)  # pairs, by a metric that is not plain
+COSTLY_COLUMN = 10  # how many of those a shared column costs
 RETURNED_BYTES = Rates(gpu=2e9, cpu=2e9)
-SAMPLED_ENTRIES = 2**14  # of each side, to estimate how many columns a pair shares
+SAMPLED_ENTRIES = 2**13  # of each side, to estimate how many columns a pair shares
 # The share of useful products above which multiplying the zeros as well beats an index.
 PANELS_FROM = {"gpu": 0.025, "cpu": 0.2}
 
@@ -49,10 +51,12 @@ def density(matrix: Matrix) -> float:
     return len(matrix.csr.values) / max(1, ceil_div(matrix.height, PANEL) * PANEL * matrix.width)
 
 
-def uses_panels(device: Device, query_density: float, target_density: float) -> bool:
+def uses_panels(
+    metric: Metric, device: Device, query_density: float, target_density: float
+) -> bool:
     # On a CPU the queries stay sparse either way.
     useful = target_density * (query_density if device == "gpu" else 1)
-    return useful >= PANELS_FROM[device]
+    return metric.is_plain and useful >= PANELS_FROM[device]
 
 
 @dataclass(frozen=True)
@@ -61,6 +65,11 @@ class Reduction(ABC):
 
     metric: str
     leaves_out_self: bool
+    p: float = field(default=2, kw_only=True)
+
+    @property
+    def formula(self) -> Metric:
+        return Choice(self.metric, self.p).metric
 
     @abstractmethod
     def row_bytes(self, targets: int, itemsize: int) -> int:
@@ -103,14 +112,15 @@ class Nearest(Reduction):
     def reduce(
         self, kernels: Any, queries: Rows, targets: Targets, corner: tuple[int, int], scratch: int
     ) -> dict[str, Array]:
-        # A query that meets itself here may be left one short: that place loses every merge.
         k, own = min(self.k, targets.rows.height), self._own(corner)
         distances, indices = kernels.nearest(queries, targets, k, own=own, scratch=scratch)
+        if self.leaves_out_self and k == targets.rows.height:
+            indices[indices < 0] = MOST_ROWS  # it met itself; this place must lose every merge
         return {"distances": distances, "indices": indices + corner[1] if corner[1] else indices}
 
     def merge(self, parts: Sequence[Result]) -> Result:
         sides = [(part["distances"], part["indices"]) for part in parts]
-        largest = METRICS[self.metric].largest_first
+        largest = self.formula.largest_first
         distances, indices = merge_best(sides, self.k, largest=largest)
         return {"distances": distances, "indices": indices}
 
@@ -118,40 +128,58 @@ class Nearest(Reduction):
 @dataclass(frozen=True)
 class Within(Reduction):
     radius: float
+    k: int | None = None
 
     def row_bytes(self, targets: int, itemsize: int) -> int:
-        return 0
+        return self.k * (itemsize + 8) if self.k else 0
 
     def reduce(
         self, kernels: Any, queries: Rows, targets: Targets, corner: tuple[int, int], scratch: int
     ) -> dict[str, Array]:
         limit, own = self._limit(queries.values.dtype), self._own(corner)
-        rows, indices, distances = kernels.within(queries, targets, limit, own=own, scratch=scratch)
+        if self.k and self.k < targets.rows.height:
+            found, nearest = kernels.nearest(queries, targets, self.k, own=own, scratch=scratch)
+            kept = ((self.formula.sign * found < limit) | (limit == np.inf)).nonzero()
+            rows, indices, distances = kept[0], nearest[kept], found[kept]
+        else:
+            rows, indices, distances = kernels.within(
+                queries, targets, limit, own=own, scratch=scratch
+            )
         rows, indices = rows.astype(np.int32) + corner[0], indices.astype(np.int32) + corner[1]
         return Pairs(rows, indices, distances)._asdict()
 
     def _limit(self, real: np.dtype) -> float:
         """The lowest key outside the radius, never a subnormal: cards read those as 0."""
+        if self.formula.sign * self.radius == np.inf:
+            return np.inf
         most, tiny = float(np.finfo(real).max), float(np.finfo(real).tiny)
-        key = min(max(METRICS[self.metric].sign * self.radius, -most), most / 2)
+        key = min(max(self.formula.sign * self.radius, -most), most / 2)
         return tiny if abs(key) < tiny else float(np.nextafter(real.type(key), real.type(np.inf)))
 
     def merge(self, parts: Sequence[Result]) -> Result:
         pairs = Pairs(*(np.concatenate([part[name] for part in parts]) for name in Pairs._fields))
-        return pairs.ranked(METRICS[self.metric])._asdict()
+        pairs = pairs.ranked(self.formula)
+        if self.k:
+            kept = np.arange(len(pairs.rows)) - pairs.rows.searchsorted(pairs.rows) < self.k
+            pairs = Pairs(*(array[kept] for array in pairs))
+        return pairs._asdict()
 
 
-def reduce_in_place(
-    reduction: Reduction, x: Matrix, y: Matrix, workspace: Workspace
+def index_whole(y: Matrix, metric: Metric, device: Device, query_density: float) -> Targets:
+    """All of `y` as one block. On a GPU, it is on the current card."""
+    kernels, panels = (
+        back_end("sparse", device),
+        uses_panels(metric, device, query_density, density(y)),
+    )
+    return kernels.arrange(kernels.prepare(y.csr, metric, y.width), metric, y.width, panels=panels)
+
+
+def reduce_whole(
+    reduction: Reduction, x: Matrix | None, targets: Targets, workspace: Workspace
 ) -> dict[str, Array]:
-    """The whole job as one tile on the current card, where the result stays."""
-    if len(y.csr.values) * INDEXING_BYTES + len(x.csr.values) * QUERY_BYTES > workspace.memory:
-        raise MemoryError("the index exceeds the memory budget")
-    kernels, metric = back_end("sparse", "gpu"), METRICS[reduction.metric]
-    rows = kernels.prepare(y.csr, metric, y.width)
-    panels = uses_panels("gpu", density(x), density(y))
-    targets = kernels.arrange(rows, metric, y.width, panels=panels)
-    queries = rows if x is y else kernels.prepare(x.csr, metric, x.width)
+    """The whole job as one tile, whose result stays on its device. Without `x`, the targets ask."""
+    kernels = back_end("sparse", workspace.device)
+    queries = targets.rows if x is None else kernels.prepare(x.csr, targets.metric, x.width)
     return reduction.reduce(kernels, queries, targets, (0, 0), workspace.scratch_bytes)
 
 
@@ -170,9 +198,12 @@ class SparseJob(Job):
     shared_columns: float = field(metadata=INCIDENTAL)  # by a pair, on average
 
     @classmethod
-    def of(cls, reduction: Reduction, x: Matrix, y: Matrix) -> "SparseJob":
-        queries = Dataset(**x.csr._asdict())
-        targets = queries if y is x else Dataset(**y.csr._asdict())
+    def of(
+        cls, reduction: Reduction, x: Matrix, y: Matrix, kept: Dataset | None = None
+    ) -> "SparseJob":
+        """`kept` is `y` as earlier jobs had it, so that what workers made of it serves again."""
+        targets = kept or Dataset(**y.csr._asdict())
+        queries = targets if y is x else Dataset(**x.csr._asdict())
         return cls(queries, targets, x.width, reduction, (density(x), density(y)), _shared(x, y))
 
     @property
@@ -190,6 +221,8 @@ class SparseJob(Job):
             1 / screened + min(self.shared_columns / scattered, self.width / multiplied)
             for screened, scattered, multiplied in zip(SCREENED, SCATTERED, MULTIPLIED, strict=True)
         ]
+        if not self.reduction.formula.is_plain:
+            seconds = [(1 + COSTLY_COLUMN * self.shared_columns) / rate for rate in COSTLY]
         return Rates(
             *(1 / (s + returned / r) for s, r in zip(seconds, RETURNED_BYTES, strict=True))
         )
@@ -202,7 +235,7 @@ class SparseJob(Job):
         if not (height and count):
             return grid([])
         row_bytes = ROW_BYTES
-        if uses_panels(workspace.device, *self.densities):
+        if uses_panels(self.reduction.formula, workspace.device, *self.densities):
             row_bytes += self.width * self.targets["values"].itemsize
 
         def split(side: Dataset, each: tuple[int, int], room: int, most: float) -> list[range]:
@@ -222,8 +255,8 @@ class SparseJob(Job):
         return grid(rows, columns)
 
     def compute(self, tile: Tile, workspace: Workspace) -> Result:
-        kernels, metric = back_end("sparse", workspace.device), METRICS[self.reduction.metric]
-        panels = uses_panels(workspace.device, *self.densities)
+        kernels, metric = back_end("sparse", workspace.device), self.reduction.formula
+        panels = uses_panels(metric, workspace.device, *self.densities)
         part = _part(self.targets, tile.columns)
 
         def arrange() -> Targets:

@@ -64,11 +64,12 @@ def as_matrices(
 
     What is given is never changed, and is shared where it is in that form already.
     """
-    matrices = checked_matrices(given, names, metric, dtype, stage)
+    return comparable(checked_matrices(given, names, metric, dtype, stage))
+
+
+def comparable(matrices: list[Matrix]) -> list[Matrix]:
     if matrices[0].width != matrices[-1].width:
-        widths = " and ".join(
-            f"{name} has {m.width:,}" for m, name in zip(matrices, names, strict=True)
-        )
+        widths = " and ".join(f"{matrix.name} has {matrix.width:,}" for matrix in matrices)
         raise InputError(f"the numbers of columns differ: {widths}")
     return _renumbered(matrices) if matrices[0].width > MOST_COLUMNS else matrices
 
@@ -324,8 +325,10 @@ def _value_bounds(metric: Metric, real: np.dtype) -> tuple[float, float]:
     # Scaled rows are squared only in float64, and presence is never squared.
     squared_as_given = metric.scaling == Scaling.NONE and metric.values != Values.PRESENCE
     largest = LARGEST_VALUE[real.itemsize if squared_as_given else 8]
+    if metric.power > 2:  # and a difference may be twice as large as either value
+        largest = largest ** (2 / metric.power) / 2
     high = min(largest, float(np.finfo(real).max))
-    return 0 if metric.values == Values.ROOTS else -high, high
+    return -high if metric.takes_negatives else 0, high
 
 
 def _check_values(matrix: Matrix, low: float, high: float) -> None:
@@ -343,7 +346,7 @@ def _check_values(matrix: Matrix, low: float, high: float) -> None:
         cause = f"{value:g} is negative, which this metric does not allow"
     else:
         advice = "use dtype float64" if values.itemsize == 4 else "scale the matrix down"
-        cause = f"{value:g} is beyond ±{high:g}, where squares overflow; {advice}"
+        cause = f"{value:g} is beyond ±{high:g}, where powers overflow; {advice}"
     place = f"row {_line_of(offsets, entry)}, column {int(columns[entry])}"
     raise InputError(f"{matrix.name}, {place}: {cause}")
 

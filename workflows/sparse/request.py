@@ -11,8 +11,10 @@ import numpy as np
 import scipy.sparse
 
 from pairmill.kernels.ragged import offsets_of
-from pairmill.kernels.sparse.metrics import METRICS, Metric, Scaling
+from pairmill.kernels.sparse.metrics import Choice, Metric, Scaling, Walk
+from pairmill.pipeline.dataset import Dataset
 from pairmill.pipeline.errors import InputError, check_number, warn
+from pairmill.pipeline.job import Result
 from pairmill.pipeline.options import RunOptions
 from pairmill.pipeline.run import concatenate, run, stage, write
 from pairmill.workflows.allocation import filled
@@ -22,18 +24,23 @@ from pairmill.workflows.files.output import destination
 from pairmill.workflows.sparse.features import ColumnNames, column_names_of, in_order_of
 from pairmill.workflows.sparse.job import Everything, Nearest, Reduction, SparseJob, Within
 from pairmill.workflows.sparse.matrices import Matrix, as_matrices
-from pairmill.workflows.sparse.metric_names import own_name
+from pairmill.workflows.sparse.metric_names import choose_metric
 from pairmill.workflows.sparse.write import Labels, neighbour_writer, write_graph, write_nearest
 
 
 @dataclass(frozen=True)
 class Request:
-    """`y` is `x` where no second matrix was given."""
+    """`y` is `x` where no second matrix was given. An index has `y` as the dataset `kept` too."""
 
     x: Matrix
     y: Matrix
-    metric: str
+    choice: Choice
     alone: bool
+    kept: Dataset | None = None
+
+    def __post_init__(self) -> None:
+        if _is_undefined_for_empty_rows(self.choice.metric):
+            _warn_of_empty_rows(self.x, self.y, self.choice.name)
 
     @classmethod
     def of(
@@ -45,20 +52,19 @@ class Request:
         names: tuple[str, str] = ("X", "Y"),
         options: RunOptions | None = None,
         columns: tuple[ColumnNames, ColumnNames] = (None, None),
+        p: float = 2,
     ) -> "Request":
         """`columns` are the names that files give them. Data frames bring their own."""
-        metric = own_name(metric)
+        choice = choose_metric(metric, p)
         given = [x] if y is None or y is x else [x, y]
         staging = partial(stage, options=options or {})
-        matrices = as_matrices(given, list(names[: len(given)]), METRICS[metric], dtype, staging)
+        matrices = as_matrices(given, list(names[: len(given)]), choice.metric, dtype, staging)
         named = [
             known or column_names_of(matrix, name)
             for known, matrix, name in zip(columns, given, names, strict=False)
         ]
         first, last = matrices[0], in_order_of(matrices[0], matrices[-1], named[0], named[-1])
-        if _is_undefined_for_empty_rows(METRICS[metric]):
-            _warn_of_empty_rows(first, last, metric)
-        return cls(first, last, metric, alone=y is None)
+        return cls(first, last, choice, alone=y is None)
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -69,7 +75,7 @@ class Request:
         return self.x.dtype
 
     def everything(self) -> Everything:
-        return Everything(self.metric, leaves_out_self=False)
+        return Everything(self.choice.name, leaves_out_self=False, p=self.choice.p)
 
     def nearest(self, k: int) -> Nearest:
         check_number("k", k, 1)
@@ -79,18 +85,21 @@ class Request:
             raise InputError(
                 f"k is {count:,}, but {self.y.name} has only {candidates:,} candidate rows{why}"
             )
-        return Nearest(self.metric, self.alone, count)
+        return Nearest(self.choice.name, self.alone, count, p=self.choice.p)
 
-    def within(self, radius: object) -> Within:
+    def within(self, radius: object, k: int | None = None) -> Within:
         if isinstance(radius, bool) or not isinstance(radius, numbers.Real) or math.isnan(radius):
             raise InputError(f"radius is {radius!r}; it must be a number")
-        if radius < 0 and not METRICS[self.metric].largest_first:
-            raise InputError(f"radius is {radius}, but no {self.metric} distance is negative")
-        return Within(self.metric, self.alone, float(radius))
+        if radius < 0 and not self.choice.metric.largest_first:
+            raise InputError(f"radius is {radius}, but no {self.choice.name} distance is negative")
+        if k is not None:
+            check_number("k", k, 1)
+        most = None if k is None or k >= self.y.height else int(k)
+        return Within(self.choice.name, self.alone, float(radius), most, p=self.choice.p)
 
     def job(self, reduction: Reduction) -> SparseJob:
         x = self.x.on_host()
-        return SparseJob.of(reduction, x, x if self.y is self.x else self.y.on_host())
+        return SparseJob.of(reduction, x, x if self.y is self.x else self.y.on_host(), self.kept)
 
     def matrix(self, options: RunOptions) -> np.ndarray:
         advice = 'stream them to a file with out="distances.npy"'
@@ -127,6 +136,9 @@ class Request:
         except MemoryError as error:
             advice = "choose a tighter radius, or let `pairmill knn` stream them to a table"
             raise MemoryError(f"too many pairs are within the radius; {advice}") from error
+        return self.graph_of(pairs)
+
+    def graph_of(self, pairs: Result) -> scipy.sparse.csr_array:
         if not pairs:
             return scipy.sparse.csr_array(self.shape, dtype=self.dtype)
         offsets = offsets_of(np.bincount(pairs["rows"], minlength=self.x.height))
@@ -137,7 +149,8 @@ class Request:
 
 def _is_undefined_for_empty_rows(metric: Metric) -> bool:
     """It divides by the rows' sizes, so the 0 that two empty rows get is only a convention."""
-    return metric.scaling != Scaling.NONE or bool(metric.denominator.gap)
+    is_scaled = metric.scaling != Scaling.NONE or metric.walk == Walk.DIVERGENCE
+    return is_scaled or bool(metric.denominator.gap)
 
 
 def _warn_of_empty_rows(x: Matrix, y: Matrix, metric: str) -> None:

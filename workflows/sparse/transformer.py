@@ -6,16 +6,15 @@ from typing import Any, Unpack
 import numpy as np
 import scipy.sparse
 
-from pairmill.kernels.interop import array_on_card, on_host
-from pairmill.kernels.sparse.metrics import METRICS
+from pairmill.kernels.interop import array_on_card, on_host, to_host
 from pairmill.pipeline.dataset import is_dask
 from pairmill.pipeline.errors import InputError, check_choice, check_number
 from pairmill.pipeline.options import RunOptions
 from pairmill.pipeline.run import stage
 from pairmill.workflows.chunks import takes_dask
+from pairmill.workflows.sparse.index import Index
 from pairmill.workflows.sparse.matrices import checked_matrices
-from pairmill.workflows.sparse.metric_names import own_name
-from pairmill.workflows.sparse.request import Request
+from pairmill.workflows.sparse.metric_names import choose_metric
 
 try:
     from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
@@ -31,8 +30,14 @@ class KNeighborsTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, B
 
     As in scikit-learn, a fitted row is its own neighbour, so `mode="distance"` gives each row
     `n_neighbors + 1` entries, and `mode="connectivity"` gives it `n_neighbors` ones.
-    `device`, `client` and `memory` are the options of every pairmill job.
+    `device`, `client` and `memory` are the options of every pairmill job. `n_jobs` is accepted for
+    scikit-learn's sake, and changes nothing: a CPU search uses every core.
     """
+
+    # For pickles from before these existed.
+    p: float = 2
+    n_jobs: int | None = None
+    _indexed: tuple[tuple[Any, ...], Index] | None = None
 
     def __init__(
         self,
@@ -40,6 +45,8 @@ class KNeighborsTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, B
         mode: str = "distance",
         n_neighbors: int = 5,
         metric: str = "euclidean",
+        p: float = 2,
+        n_jobs: int | None = None,
         device: Any = "auto",
         client: Any = None,
         memory: int | str | None = None,
@@ -47,6 +54,8 @@ class KNeighborsTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, B
         self.mode = mode
         self.n_neighbors = n_neighbors
         self.metric = metric
+        self.p = p
+        self.n_jobs = n_jobs
         self.device = device
         self.client = client
         self.memory = memory
@@ -56,13 +65,26 @@ class KNeighborsTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, B
 
     def _fit(self, X: Any, options: RunOptions) -> "KNeighborsTransformer":
         check_choice("mode", self.mode, ("distance", "connectivity"))
-        metric = METRICS[own_name(self.metric)]
+        metric = choose_metric(self.metric, self.p).metric
         check_number("n_neighbors", self.n_neighbors, 1)
         if self.mode == "distance" and metric.largest_first:
             raise InputError(f"{self.metric} is not a distance; use mode='connectivity'")
         self._fitted = self._validate(X, options, reset=True)
         self.n_samples_fit_ = self._n_features_out = self._fitted.shape[0]
+        self._indexed = None
+        self._index()
         return self
+
+    def _index(self) -> Index:
+        """Built again after unpickling, or if a parameter that it depends on was set."""
+        settings = self.metric, self.p, *self._options().values()
+        if self._indexed is None or self._indexed[0] != settings:
+            index = Index(self._fitted, metric=self.metric, p=self.p, **self._options())
+            self._indexed = settings, index
+        return self._indexed[1]
+
+    def __getstate__(self) -> dict[str, Any]:
+        return super().__getstate__() | {"_indexed": None}
 
     def transform(self, X: Any) -> scipy.sparse.csr_matrix:
         check_is_fitted(self)
@@ -82,24 +104,27 @@ class KNeighborsTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, B
     def _graph(self, X: Any, **options: Unpack[RunOptions]) -> scipy.sparse.csr_matrix:
         if X is not self._fitted:
             X = self._validate(X, options, reset=False)
-        request = Request.of(X, self._fitted, self.metric, None)
         k = self.n_neighbors + (self.mode == "distance")
         if k > self.n_samples_fit_:
             raise InputError(
                 f"n_neighbors={self.n_neighbors} needs {k} fitted rows, "
                 f"but n_samples = {self.n_samples_fit_}"
             )
-        distances, indices = request.neighbours(request.nearest(k), options)
+        distances, indices = map(to_host, self._index().kneighbors(X, k=k, **options))
         values = distances if self.mode == "distance" else np.ones_like(distances)
         offsets = np.arange(0, indices.size + 1, k)
-        return scipy.sparse.csr_matrix((values.ravel(), indices.ravel(), offsets), request.shape)
+        shape = len(indices), self.n_samples_fit_
+        return scipy.sparse.csr_matrix((values.ravel(), indices.ravel(), offsets), shape)
 
     def _options(self) -> RunOptions:
         return {"device": self.device, "client": self.client, "memory": self.memory}
 
     def _validate(self, X: Any, options: RunOptions, *, reset: bool) -> Any:
         if is_dask(X):  # scikit-learn would gather it
-            metric, staging = METRICS[own_name(self.metric)], partial(stage, options=options)
+            metric, staging = (
+                choose_metric(self.metric, self.p).metric,
+                partial(stage, options=options),
+            )
             (matrix,) = checked_matrices([X], ["X"], metric, None, staging)
             described = X._meta if hasattr(X._meta, "columns") else matrix
             validate_data(self, described, reset=reset, skip_check_array=True)

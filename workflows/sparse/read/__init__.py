@@ -11,16 +11,24 @@ from pairmill.workflows.files.npy import open_npy, read_npy
 from pairmill.workflows.files.reading import chunks_of, open_bytes
 from pairmill.workflows.sparse.read.folders import has_cells_as_columns, read_folder
 from pairmill.workflows.sparse.read.hdf5 import parse_hdf5
-from pairmill.workflows.sparse.read.named import MatrixFile
+from pairmill.workflows.sparse.read.named import NO_HINTS, Hints, MatrixFile
 from pairmill.workflows.sparse.read.npz import parse_npz
+from pairmill.workflows.sparse.read.tables import parse_parquet
 from pairmill.workflows.sparse.read.text import parse_text
 
 
-def read_matrices(paths: list[str], *, transpose: bool = False) -> list[MatrixFile]:
+def read_matrices(
+    paths: list[str], *, transpose: bool = False, hints: Hints = NO_HINTS
+) -> list[MatrixFile]:
     """The files of one comparison."""
     if paths.count(STDIN) > 1:
         raise InputError("only one matrix can come from standard input")
-    files = _fit_svmlight([_read(path) for path in paths])
+    files = _fit_svmlight([_read(path, hints) for path in paths])
+    kinds = {file.kind for file in files}
+    if hints.key is not None and "anndata" not in kinds:
+        raise InputError(f"--key chooses a matrix of an .h5ad file, and {files[0].name} is none")
+    if (hints.id_column, hints.header) != (None, None) and "table" not in kinds:
+        raise InputError(f"--id-column and --header are for tables, and {files[0].name} is none")
     if transpose:
         return [MatrixFile(f.name, f.matrix.T, f.column_names, f.row_names) for f in files]
     for path in filter(has_cells_as_columns, paths):
@@ -28,7 +36,7 @@ def read_matrices(paths: list[str], *, transpose: bool = False) -> list[MatrixFi
     return files
 
 
-def _read(path: str) -> MatrixFile:
+def _read(path: str, hints: Hints = NO_HINTS) -> MatrixFile:
     name = name_of(path)
     if path != STDIN and Path(path).is_dir():
         return read_folder(Path(path), lambda counts: _read(counts).matrix)
@@ -40,8 +48,10 @@ def _read(path: str) -> MatrixFile:
             can_map = file.seekable() and path != STDIN
             return MatrixFile(name, open_npy(path) if can_map else read_npy(file, name))
         if head == b"\x89H":
-            return parse_hdf5(_seekable(file), name)
-        return parse_text(chunks_of(file, name), name)
+            return parse_hdf5(_seekable(file), name, hints.key)
+        if file.peek(5)[:5] == b"PAR1\x15":  # type: ignore[attr-defined]
+            return parse_parquet(_seekable(file), name, hints)
+        return parse_text(chunks_of(file, name), name, hints)
 
 
 def _seekable(file: IO[bytes]) -> IO[bytes]:

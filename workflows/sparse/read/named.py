@@ -2,11 +2,22 @@
 
 from collections import Counter
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal, NamedTuple
 
 from pairmill.pipeline.errors import InputError, first_few, warn
 
 Names = list[str] | None
+
+
+class Hints(NamedTuple):
+    """What the command's options say of its files. Each applies to those that it can."""
+
+    key: str | None = None
+    id_column: str | None = None
+    header: bool | None = None
+
+
+NO_HINTS = Hints()
 
 
 @dataclass(frozen=True)
@@ -15,7 +26,11 @@ class MatrixFile:
     matrix: Any
     row_names: Names = None
     column_names: Names = None
-    is_svmlight: bool = False
+    kind: Literal["svmlight", "anndata", "table", "other"] = "other"
+
+    @property
+    def is_svmlight(self) -> bool:
+        return self.kind == "svmlight"
 
 
 def cells_by_features(

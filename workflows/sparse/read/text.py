@@ -15,7 +15,8 @@ import scipy.sparse
 from pairmill.pipeline.errors import InputError
 from pairmill.workflows.files.reading import CHUNK_BYTES, decode, joined_text
 from pairmill.workflows.sparse.matrices import check_shape
-from pairmill.workflows.sparse.read.named import MatrixFile
+from pairmill.workflows.sparse.read.named import Hints, MatrixFile
+from pairmill.workflows.sparse.read.tables import parse_delimited
 
 BANNER_REACH = 4096  # bytes in which a Matrix Market banner is looked for
 BANNER = re.compile(rb"^[ \t]*%+[ \t]*MatrixMarket\b(.*)\n", re.IGNORECASE | re.MULTILINE)
@@ -26,7 +27,7 @@ _VALUES_IN_ENTRY = {"real": 1, "double": 1, "integer": 1, "unsigned-integer": 1,
 _SYMMETRIES = ("general", "symmetric", "skew-symmetric")
 
 
-def parse_text(chunks: Iterator[bytes], name: str) -> MatrixFile:
+def parse_text(chunks: Iterator[bytes], name: str, hints: Hints) -> MatrixFile:
     """The first chunk must show the format, so that a wrong file is not read to its end."""
     head, following = next(chunks, b""), next(chunks, b"")
     if not head.strip() and not following:
@@ -35,15 +36,19 @@ def parse_text(chunks: Iterator[bytes], name: str) -> MatrixFile:
     if banner := BANNER.search(head + b"\n", 0, BANNER_REACH):
         kind = _read_banner(banner[1], f"{name}, line {_line_at(head, banner)}")
         return MatrixFile(name, _parse_matrix_market(joined_text(rest, name), name, *kind))
-    if b"\0" in head or not re.search(rb"[0-9]:", head):
-        raise InputError(
-            f"{name} is not in a known format: "
-            "it has neither a Matrix Market banner nor svmlight's index:value pairs; "
-            "save a table of numbers as .npy"
-        )
+    if b"\0" in head:
+        raise InputError(f"{name} is not in a known format: it is binary, but of no kind read here")
+    if not _is_svmlight(head):
+        return parse_delimited(b"", rest, name, hints)
     if following:
         _parse_svmlight(head[: max(map(head.rfind, b" \t\n")) + 1], name)
-    return MatrixFile(name, _parse_svmlight(joined_text(rest, name), name), is_svmlight=True)
+    return MatrixFile(name, _parse_svmlight(joined_text(rest, name), name), kind="svmlight")
+
+
+def _is_svmlight(head: bytes) -> bool:
+    """By the first line that is more than a label, since a table's names may have colons too."""
+    line = re.search(rb"^[ \t]*(?![#\s])[^\s,;:]*(?:[,;:]|[ \t]+[^#\s]).*", head, re.MULTILINE)
+    return bool(line and re.search(rb"(^|[ \t])(qid|[-+.0-9]+):", line[0]))
 
 
 def _parse_matrix_market(text: bytes, name: str, layout: str, field: str, symmetry: str) -> Any:

@@ -1,110 +1,18 @@
-"""The compiled loops of the CPU twin. `prepare.cu` and `metric.cuh` give the reasons for each step.
+"""The CPU's search for plain metrics, a vector at a time. `metric.cuh` gives the reasons."""
 
-They share one file because Numba's cache does not notice a change to a callee in another.
-"""
-
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from pairmill.kernels.cores import compiled, inlined
-from pairmill.kernels.sparse.layouts import MOST_COLUMNS, PANEL, Postings, Rows
-from pairmill.kernels.sparse.metrics import EXTRA_ROUNDINGS, TRUST, Metric, Product, Scaling, Values
+from pairmill.kernels.sparse.cpu_heaps import replace_worst
+from pairmill.kernels.sparse.cpu_rows import Formula, roundoff_of
+from pairmill.kernels.sparse.cpu_terms import direct_gap
+from pairmill.kernels.sparse.layouts import PANEL, Postings, Rows
 
-LEAST_PEAK = 1e-150
 # Numba widens float32 to float64 when it meets a Python number, but never the other way.
 ZERO, TWO = np.float32(0), np.float32(2)
 IN_DOUBT = np.float32(-np.inf)
-
-
-class Formula(NamedTuple):
-    """A metric as plain numbers. The reals have the type of the data."""
-
-    above: tuple[Any, Any, Any]  # the weights of the gap and the product, and a constant
-    below: tuple[Any, Any, Any]
-    sign: Any
-    largest_gap: Any
-    trust: Any
-    rounding: Any
-    underflow_loss: Any
-    zero_bits: Any  # an integer as wide as those
-    width: int
-    root: bool
-    cancels: bool
-    overlap: bool
-    roots: bool
-    presence: bool
-    scaled: bool
-    centred: bool
-
-    @classmethod
-    def of(cls, metric: Metric, width: int, dtype: np.dtype) -> "Formula":
-        real, limits = dtype.type, np.finfo(dtype)
-        above, below = (
-            (real(form.gap), real(form.product), real(form.columns * width + form.one))
-            for form in (metric.numerator, metric.denominator)
-        )
-        return cls(
-            above,
-            below,
-            sign=real(metric.sign),
-            largest_gap=real(np.inf if metric.scaling == Scaling.NONE else 4),
-            trust=real(TRUST[dtype.itemsize]),
-            rounding=limits.eps / 2,
-            underflow_loss=limits.tiny,
-            zero_bits=np.dtype(f"i{dtype.itemsize}").type(0),
-            width=width,
-            root=metric.root,
-            cancels=metric.cancels,
-            overlap=metric.product == Product.OVERLAP,
-            roots=metric.values == Values.ROOTS,
-            presence=metric.values == Values.PRESENCE,
-            scaled=metric.scaling != Scaling.NONE,
-            centred=metric.scaling == Scaling.CENTRED,
-        )
-
-
-@compiled
-def _transformed(value: float, formula: Formula) -> Any:
-    wide = np.float64(value)
-    return 1.0 if formula.presence else np.sqrt(wide) if formula.roots else wide
-
-
-@compiled
-def prepare_rows(rows: Rows, formula: Formula, first: int, last: int) -> None:
-    for row in range(first, last):
-        start, stop = rows.offsets[row], rows.offsets[row + 1]
-        mean, scale = 0.0, 1.0
-        if formula.scaled:
-            mean, scale = _mean_and_scale(rows.values, start, stop, formula)
-        size = 0.0
-        for i in range(start, stop):
-            weight = _transformed(rows.values[i], formula) * scale
-            rows.weights[i], rows.owners[i] = weight, row
-            size += abs(weight) if formula.overlap else weight * weight
-        rows.sizes[row] = 1 if formula.scaled else size
-        rows.shifts[row] = mean * scale * np.sqrt(formula.width)
-        rows.means[row], rows.scales[row] = mean, scale
-
-
-@compiled
-def _mean_and_scale(
-    values: np.ndarray, start: int, stop: int, formula: Formula
-) -> tuple[float, float]:
-    zeros = formula.width - (stop - start)
-    total, peak, varies = 0.0, LEAST_PEAK, zeros > 0
-    for i in range(start, stop):
-        value = _transformed(values[i], formula)
-        total, peak = total + value, max(peak, abs(value))
-        varies |= value != _transformed(values[start], formula)
-    mean = total / formula.width if formula.centred and stop > start else 0.0
-
-    shrink = 1 / peak
-    squares = zeros * (mean * shrink) ** 2
-    for i in range(start, stop):
-        squares += ((_transformed(values[i], formula) - mean) * shrink) ** 2
-    scale = shrink / np.sqrt(squares)
-    return mean, 0.0 if scale == np.inf or (formula.centred and not varies) else scale
 
 
 @inlined
@@ -126,25 +34,6 @@ def _estimate(
 
 
 @inlined
-def _roundoff(rows: Rows, row: int, formula: Formula) -> Any:
-    length = rows.offsets[row + 1] - rows.offsets[row]
-    return np.float32(length + EXTRA_ROUNDINGS) * formula.rounding
-
-
-@compiled
-def _panel_extents(targets: Rows, first: int, count: int) -> np.ndarray:
-    """For each panel from `first`: the least and the greatest of its sizes, then of its shifts."""
-    extents = np.empty((4, -(-count // PANEL)), targets.sizes.dtype)
-    for panel in range(extents.shape[1]):
-        start = first + panel * PANEL
-        stop = min(start + PANEL, first + count)
-        sizes, shifts = targets.sizes[start:stop], targets.shifts[start:stop]
-        extents[0, panel], extents[1, panel] = sizes.min(), sizes.max()
-        extents[2, panel], extents[3, panel] = shifts.min(), shifts.max()
-    return extents
-
-
-@inlined
 def _bound_panels(
     queries: Rows,
     row: int,
@@ -162,7 +51,7 @@ def _bound_panels(
             peak = max(peak, bits[np.uint64(panel * PANEL + i)])
         peaks[panel] = peak
     size, shift, blank = queries.sizes[row], queries.shifts[row], queries.scales[row] == 0
-    roundoff = _roundoff(queries, row, formula)
+    roundoff = roundoff_of(queries, row, formula)
     for panel in range(extents.shape[1]):
         low, high = extents[2, panel], extents[3, panel]
         best, widest = low if shift > 0 else high, max(-low, high)
@@ -170,6 +59,23 @@ def _bound_panels(
         _, _, magnitude = _estimate(ZERO, size + extents[1, panel], shift, widest, formula)
         key = _key_of(max(gap, ZERO), product, formula)
         bounds[panel] = IN_DOUBT if blank | _is_in_doubt(gap, magnitude, roundoff, formula) else key
+
+
+@inlined
+def _first_limit(bounds: np.ndarray, k: int, formula: Formula) -> Any:
+    """A limit that k targets are below, which spares an empty heap most of its insertions.
+
+    Where the product alone decides, a panel with a positive one has a target at its very bound.
+    One such target may be the query itself.
+    """
+    limit, unshared = -IN_DOUBT, _key_of(TWO, ZERO, formula)
+    for candidate in bounds:
+        below = np.int32(0)
+        for i in range(len(bounds)):
+            below += np.int32((bounds[i] < candidate) & (bounds[i] > IN_DOUBT))
+        if (below > k) & (candidate <= unshared):
+            limit = min(limit, candidate)
+    return limit
 
 
 @inlined
@@ -195,7 +101,7 @@ def _estimate_panel(
         return
     size, shift = queries.sizes[row], queries.shifts[row]
     sizes, shifts = targets.sizes[first:], targets.shifts[first:]
-    roundoff = _roundoff(queries, row, formula)
+    roundoff = roundoff_of(queries, row, formula)
     for i in range(PANEL):  # without a branch, so that it is vectorised
         product, gap, magnitude = _estimate(sums[i], size + sizes[i], shift, shifts[i], formula)
         key = _key_of(gap, product, formula)
@@ -210,39 +116,13 @@ def _settle(
     sizes = queries.sizes[row] + targets.sizes[target]
     shift, other_shift = queries.shifts[row], targets.shifts[target]
     product, gap, magnitude = _estimate(raw, sizes, shift, other_shift, formula)
-    roundoff = min(_roundoff(queries, row, formula), _roundoff(targets, target, formula))
+    roundoff = min(roundoff_of(queries, row, formula), roundoff_of(targets, target, formula))
     error = roundoff * magnitude + formula.underflow_loss
     if gap > formula.trust * error:
         return _key_of(gap, product, formula)
     if formula.sign > 0 and _key_of(max(ZERO, gap - error), product, formula) >= limit:
         return limit
-    return _key_of(_direct_gap(queries, row, targets, target, formula), product, formula)
-
-
-@inlined
-def _direct_gap(a: Rows, row_a: int, b: Rows, row_b: int, formula: Formula) -> float:
-    scale_a, mean_a = a.scales[row_a], a.means[row_a]
-    scale_b, mean_b = b.scales[row_b], b.means[row_b]
-    if scale_b == 0:
-        return 2.0
-
-    def term(x: float, y: float) -> float:
-        difference = (x - mean_a) * scale_a - (y - mean_b) * scale_b
-        return abs(difference) if formula.overlap else difference * difference
-
-    i, stop_a = a.offsets[row_a], a.offsets[row_a + 1]
-    j, stop_b = b.offsets[row_b], b.offsets[row_b + 1]
-    gap, both_zero = 0.0, formula.width
-    while i < stop_a or j < stop_b:
-        column_a = a.columns[i] if i < stop_a else MOST_COLUMNS
-        column_b = b.columns[j] if j < stop_b else MOST_COLUMNS
-        x = y = 0.0
-        if column_a <= column_b:
-            x, i = _transformed(a.values[i], formula), i + 1
-        if column_b <= column_a:
-            y, j = _transformed(b.values[j], formula), j + 1
-        gap, both_zero = gap + term(x, y), both_zero - 1
-    return gap + both_zero * term(0.0, 0.0)
+    return _key_of(direct_gap(queries, row, targets, target, formula), product, formula)
 
 
 @compiled
@@ -253,6 +133,7 @@ def sweep(
     postings: Postings,
     cursors: np.ndarray,
     panels: np.ndarray,
+    extents: np.ndarray,
     span: int,
     own: int,
     first_query: int,
@@ -270,7 +151,7 @@ def sweep(
     found = np.empty(PANEL, keys.dtype)
     lowest = np.finfo(keys.dtype).min  # only `IN_DOUBT` is below it
     for first in range(start, stop, span):
-        extents = _panel_extents(targets, first, min(span, stop - first))
+        here = extents[:, first // PANEL : (first + span) // PANEL].copy()
         for line in range(len(keys)):
             row = first_query + line
             if len(indices):
@@ -282,9 +163,11 @@ def sweep(
                 _add_panel(queries, row, panels, first // span, formula.overlap, sums)
             else:
                 _add_postings(queries, row, postings, cursors, first // span, formula.overlap, sums)
-            _bound_panels(queries, row, extents, formula, sums, bounds)
+            _bound_panels(queries, row, here, formula, sums, bounds)
+            if len(indices) and first == 0 and formula.by_product_alone:
+                limit = _first_limit(bounds[: here.shape[1]], keys.shape[1], formula)
 
-            for panel in range(extents.shape[1]):
+            for panel in range(here.shape[1]):
                 if bounds[panel] >= limit:
                     continue
                 base, products = first + panel * PANEL, sums[panel * PANEL :]
@@ -298,8 +181,8 @@ def sweep(
                         raw = products[i]
                         found[i] = _settle(queries, row, targets, base + i, formula, raw, limit)
                     if len(indices) and found[i] < limit:
-                        _replace_worst(keys, indices, line, keys.shape[1], found[i], base + i)
-                        limit = keys[line, 0]
+                        replace_worst(keys, indices, line, keys.shape[1], found[i], base + i)
+                        limit = min(limit, keys[line, 0])
                     i = _next_below(limit if len(indices) else lowest, found, i + 1)
                 for i in range(0 if len(indices) else count):
                     keys[line, np.uint64(base - start + i)] = found[i]
@@ -354,31 +237,3 @@ def _add_panel(
         else:
             for place in range(PANEL):
                 sums[place] += ours * theirs[place]
-
-
-@inlined
-def _replace_worst(
-    keys: np.ndarray, indices: np.ndarray, line: int, size: int, key: float, index: int
-) -> None:
-    """Sift a pair down from the top of a line's heap, which has its worst (key, index) there."""
-    parent = 0
-    while 2 * parent + 1 < size:
-        child = 2 * parent + 1
-        pair = keys[line, child], indices[line, child]
-        if child + 1 < size and (keys[line, child + 1], indices[line, child + 1]) > pair:
-            child += 1
-            pair = keys[line, child], indices[line, child]
-        if pair <= (key, index):
-            break
-        keys[line, parent], indices[line, parent] = pair
-        parent = child
-    keys[line, parent], indices[line, parent] = key, index
-
-
-@compiled
-def sort_heaps(keys: np.ndarray, indices: np.ndarray) -> None:
-    for line in range(len(keys)):
-        for size in range(keys.shape[1] - 1, 0, -1):
-            key, index = keys[line, size], indices[line, size]
-            keys[line, size], indices[line, size] = keys[line, 0], indices[line, 0]
-            _replace_worst(keys, indices, line, size, key, index)
