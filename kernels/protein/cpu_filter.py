@@ -17,6 +17,7 @@ from pairmill.kernels.protein.filter_rule import (
     JUMP,
     LOWEST_PROJECTED,
     MOST_BIAS_EIGHTHS,
+    PROFILE_SIXTEENTHS,
     PROJECTION_SHIFT,
     RANK,
     REACH_SHIFT,
@@ -47,6 +48,7 @@ def passed(table: np.ndarray, by_position: bool, queries: Ragged, targets: Ragge
         start, stop = queries.offsets[query : query + 2]
         rows = np.arange(start, stop) if by_position else queries[query].astype(np.int64)
         if scale := _scale(table, rows, *constants[:2]):
+            scale = scale * PROFILE_SIXTEENTHS // 16 if by_position else scale
             operands = _embed(table, rows, queries[query], scale, *constants)
             _judge_targets(
                 *(*operands, constants[-1], targets.values, targets.offsets),

@@ -68,6 +68,7 @@ __global__ void embed_queries(const Entry* table, int by_position, const Code* q
             verdicts[(long long)query * columns + column] = PASSED;
         return;
     }
+    if (by_position) scale = scale * PROFILE_SIXTEENTHS / 16;
 
     const int start = tape.starts[query];
     for (int i = threadIdx.x; i < m + BLOCK - 1; i += blockDim.x) tape.owners[start + i] = query;

@@ -39,6 +39,8 @@ JUMP = 7 * BIT
 BASE_CUT = 6 * BIT  # a bit less lets about 1.6 times as many unrelated pairs through
 
 SCALE_BITS, SCALE_SHIFT = 23, 16  # a query's scale is in fixed point
+# Profiles are for remote relatives, so their scale is raised: five times the pairs pass by chance.
+PROFILE_SIXTEENTHS = 19
 FREQUENCY_SHIFT = 10
 PROJECTION_SHIFT = 8
 LOWEST_PROJECTED = -5 * BIT // 2  # how far below this a score lies says little about the others

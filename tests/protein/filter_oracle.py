@@ -28,7 +28,7 @@ def log_odds_of(scores):
     return np.searchsorted(ODDS * WHOLE, odds_of(scores), "right") - 129
 
 
-def embed(query, rows):
+def embed(query, rows, is_profile=False):
     """The profile and the dot products, by position and letter; None if there is no judging it."""
     rows = rows[:, : len(LETTERS)].astype(np.int64)
     if len(query) < rule.SHORTEST or (rows @ FREQUENCIES).sum() >= 0:
@@ -40,6 +40,7 @@ def embed(query, rows):
             scale += 2**bit
     if scale == 0:
         return None
+    scale = scale * rule.PROFILE_SIXTEENTHS // 16 if is_profile else scale
     scores = clipped(rounded(rows * scale, rule.SCALE_SHIFT))
 
     projected = np.maximum(scores, rule.LOWEST_PROJECTED) @ PROJECTION
@@ -93,6 +94,7 @@ def passing(queries, targets, matrix):
     for index in range(len(queries.residues)):
         one = queries.part(range(index, index + 1))
         query = one.residues.values
-        embedded = embed(query, matrix[query] if one.profile is None else one.profile)
+        is_profile = one.profile is not None
+        embedded = embed(query, one.profile if is_profile else matrix[query], is_profile)
         verdicts.append([passes(embedded, targets[t]) for t in range(len(targets))])
     return np.array(verdicts)
