@@ -9,7 +9,7 @@ comma := ,
 .PHONY: demo test lint benchmark
 
 demo: .venv/run-$(EXTRA)
-	$(BIN)/pairmill demo
+	@$(BIN)/pairmill demo
 
 test: .venv/dev-$(EXTRA)
 	$(BIN)/pytest $(PYTEST_OPTIONS)

@@ -41,6 +41,8 @@ class Status:
 
     def __str__(self) -> str:
         share = f"{self.fraction:.1%} of {amount(self.total, self.unit)}"
+        if not self.rate:
+            return f"{self.job}: {share}, no tile finished after {clock(self.elapsed)}"
         return f"{self.job}: {share}, {self.speed}, {self.time_left} left"
 
 

@@ -1,4 +1,4 @@
-"""Compare very many things with very many others, exactly, on every GPU you have.
+"""Compare very many things with very many others, on every GPU you have.
 
 The public names are those in ``__all__`` here and in each domain's module.
 """

@@ -1,6 +1,7 @@
 """`pairmill search`, `align` and `demo` as processes."""
 
 import gzip
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -96,7 +97,19 @@ def test_numbers_are_written_as_blast_writes_them():
 
 
 def test_the_demo_checks_its_answer(command, device):
-    assert "planted relatives is its query's best hit" in command("demo", "--device", device).stdout
+    done = command("demo", "--device", device)
+    assert "planted relatives is its query's best hit" in done.stdout
+    assert not re.search(r"\.\d{4}", done.stdout)
+    lines = (done.stdout + done.stderr).splitlines()
+    assert len(set(lines)) == len(lines)
+
+
+def test_the_help_groups_the_commands_by_job(command):
+    sections = re.split(r"\n\n(?=\S)", command("--help").stdout)
+    listed = {part.split(":")[0]: re.findall(r"(?m)^  (\w+)  ", part) for part in sections}
+    assert listed["Proteins"][0] == "search"
+    assert listed["Trips"] == ["trips", "solve"]
+    assert "..." not in "".join(sections[1:])
 
 
 def test_the_reciprocal_best_hits_example(example):

@@ -1,5 +1,6 @@
 """`pairmill demo`: a search whose answer is known, on a cluster sized to this machine."""
 
+import logging
 import os
 import time
 
@@ -19,6 +20,9 @@ from pairmill.workflows.protein.api import search
 from pairmill.workflows.protein.database import Database
 from pairmill.workflows.protein.job import LOCAL_RATES
 from pairmill.workflows.protein.synthetic import natural_lengths, random_proteins, relative_of
+from pairmill.workflows.protein.write import BLAST_DIGITS
+
+log = logging.getLogger("pairmill")
 
 # A few seconds of work either way.
 TARGETS = {"gpu": 100_000, "cpu": 5_000}
@@ -39,7 +43,9 @@ def run_demo(options: RunOptions) -> str:
         queries, targets, planted = _generate(count, max(TARGETS[device], count))
 
         on_cluster = options | RunOptions(client=client, device=device)
-        search(queries, targets, **on_cluster | RunOptions(run_dir=None))  # compiles the kernels
+        if not options.get("quiet"):
+            log.info("a first search compiles the kernels, and a second is timed")
+        search(queries, targets, **on_cluster | RunOptions(run_dir=None, quiet=True))
         start = time.perf_counter()
         hits = search(queries, targets, **on_cluster)
         seconds = time.perf_counter() - start
@@ -49,7 +55,7 @@ def run_demo(options: RunOptions) -> str:
         raise RunError("the demo's answer is wrong: a planted relative is not its query's best hit")
     cells = float(queries.lengths.sum()) * float(targets.lengths.sum())
     return (
-        f"{best.head().to_string(index=False)}\n\n"
+        f"{best.head().to_string(index=False, formatters=BLAST_DIGITS)}\n\n"
         f"Aligned {len(queries):,} proteins with {len(targets):,} on {workers} {device.upper()} "
         f"worker{'s' * (workers > 1)} in {seconds:.1f} s: "
         f"{cells / seconds / 1e9:,.0f} billion cells a second.\n"

@@ -23,28 +23,47 @@ log = logging.getLogger("pairmill")
 FAILED, BAD_INPUT, SIGNALLED = 1, 2, 128  # the shell adds a signal's number to the last
 STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 
-# Each lists its click commands in `COMMANDS`.
-COMMAND_MODULES: list[str] = [
-    "pairmill.workflows.protein.command",
-    "pairmill.workflows.protein.blast.command",
-    "pairmill.workflows.cli.command",
-    "pairmill.workflows.sparse.command",
-    "pairmill.workflows.edits.command",
-    "pairmill.workflows.trips.command",
-    "pairmill.workflows.trips.solve.command",
-    "pairmill.workflows.extrema.command",
-]
+# Under each heading of the help, the modules that list its commands in `COMMANDS`.
+COMMAND_MODULES = {
+    "Proteins": ["protein.command"],
+    "Proteins, with BLAST's command lines": ["protein.blast.command"],
+    "Sparse rows": ["sparse.command"],
+    "Transcripts and names": ["edits.command"],
+    "Trips": ["trips.command", "trips.solve.command"],
+    "Large arrays": ["extrema.command"],
+    "Machines and runs": ["cli.command"],
+}
+_COMMANDS: dict[str, list[click.Command]] = {
+    heading: [
+        command
+        for module in modules
+        for command in import_module(f"pairmill.workflows.{module}").COMMANDS
+    ]
+    for heading, modules in COMMAND_MODULES.items()
+}
 
 
-@click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
+class _GroupedByJob(click.Group):
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        width = max(map(len, self.commands))
+        for heading, commands in _COMMANDS.items():
+            with formatter.section(heading):
+                formatter.write_dl(
+                    [(f"{one.name:<{width}}", one.get_short_help_str(200)) for one in commands]
+                )
+
+
+@click.group(
+    cls=_GroupedByJob,
+    commands=[command for commands in _COMMANDS.values() for command in commands],
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+)
 @click.version_option(pairmill.__version__, prog_name="pairmill")
 def cli() -> None:
-    """Compare very many things with very many others, exactly, on every GPU you have."""
+    """Compare very many things with very many others, on every GPU you have.
 
-
-for module in COMMAND_MODULES:
-    for command in import_module(module).COMMANDS:
-        cli.add_command(command)
+    `pairmill COMMAND --help` describes a command.
+    """
 
 
 def main() -> NoReturn:

@@ -37,7 +37,7 @@ def format_bit_score(value: float) -> str:
     return f"{value:.3e}" if value > 99999 else str(int(value)) if value > 99.9 else f"{value:.1f}"
 
 
-_FORMATS: dict[str, Callable[[float], str]] = {
+BLAST_DIGITS: dict[str, Callable[[float], str]] = {
     "pident": "{:.3f}".format,
     "ppos": "{:.2f}".format,
     "evalue": format_e_value,
@@ -58,7 +58,7 @@ def _as_text(table: HitTable, tile: Tile, result: Result) -> Iterator[pa.Table]:
 
 def with_blast_numbers(rows: pa.Table) -> pa.Table:
     for place, name in enumerate(rows.column_names):
-        if write := _FORMATS.get(name):
+        if write := BLAST_DIGITS.get(name):
             coded = pc.dictionary_encode(rows[name].combine_chunks())  # most values recur
             texts = string_array(map(write, coded.dictionary.to_pylist()))
             rows = rows.set_column(place, name, texts.take(coded.indices))
