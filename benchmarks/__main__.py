@@ -40,6 +40,7 @@ def main() -> int:
             publish.RESULTS.write_text(json.dumps(results, indent=1, ensure_ascii=False) + "\n")
     publish.write_page(results)
     publish.draw_chart(results)
+    publish.draw_sensitivity(results)
     return int(failed)
 
 

@@ -1,4 +1,4 @@
-"""Turning the kept results into the tables and the chart of docs/performance.md."""
+"""Turning the kept results into the tables and the charts of docs/performance.md."""
 
 import re
 from collections.abc import Iterator
@@ -24,6 +24,7 @@ SUITES = (
     "extrema",
     "scale",
 )
+OURS, THEIRS = "#2a6f97", "#9a9a9a"
 HEADLINES = {
     ("protein", "gpu", "P1"): "Protein search, 20 queries",
     ("protein", "gpu", "P1, one query"): "Protein search, one query",
@@ -77,12 +78,48 @@ def draw_chart(results: dict) -> None:
     }
     figure = Figure(figsize=(7.5, 0.9 + 0.5 * len(bars)), layout="constrained")
     axes = figure.subplots()
-    drawn = axes.barh(list(bars), [ratio - 1 for ratio in bars.values()], 0.6, 1, color="#2a6f97")
+    drawn = axes.barh(list(bars), [ratio - 1 for ratio in bars.values()], 0.6, 1, color=OURS)
     axes.bar_label(drawn, [f"{ratio:.1f}×" for ratio in bars.values()], padding=4)
     axes.set(xscale="log", xlabel="Times as fast as the peer, in the same run (log scale)")
     axes.set_xlim(min([1, *bars.values()]), 1.6 * max([2, *bars.values()]))
     axes.xaxis.set_major_formatter("{x:g}×")
     axes.invert_yaxis()
-    axes.spines[["top", "right"]].set_visible(False)
+    _save(figure, "speed.svg")
+
+
+def draw_sensitivity(results: dict) -> None:
+    """Each tool's time on the SCOP search, beside what it finds."""
+    runs = results.get("protein_profiles", {})
+    rows = [row for run in runs.values() for row in run["rows"] if row["unit"] == "%"]
+    rows.sort(key=lambda row: (row["value"], row["device"]))
+    names = list(dict.fromkeys(row["workload"].removeprefix("SCOP, ") for row in rows))
+    figure = Figure(figsize=(8.5, 1.3 + 0.36 * len(names)), layout="constrained")
+    found, took = figure.subplots(1, 2, sharey=True)
+    for place, name in enumerate(names):
+        own = {row["device"]: row for row in rows if row["workload"] == f"SCOP, {name}"}
+        colour = OURS if name.startswith("pairmill") else THEIRS
+        share = next(iter(own.values()))["value"]
+        found.bar_label(found.barh(place, share, 0.6, color=colour), fmt="%.1f%%", padding=4)
+        for device, row in own.items():
+            marker, seconds = {"gpu": "D", "cpu": "o"}[device], row["seconds"]
+            took.plot(seconds, place, marker, color=colour)
+            text = f"{seconds:.{int(seconds < 10)}f} s"
+            took.annotate(text, (seconds, place), (7, 0), textcoords="offset points", va="center")
+    for device, run in sorted(runs.items(), reverse=True):
+        label = re.sub(r"NVIDIA (\S+).*|(\d+ cores).*", r"\1\2", run["machine"])
+        took.plot([], [], {"gpu": "D", "cpu": "o"}[device], color="black", label=f"on {label}")
+    found.set(yticks=range(len(names)), yticklabels=names, xlabel="Remote relatives found")
+    found.margins(x=0.18)
+    found.xaxis.set_major_formatter("{x:g}%")
+    took.set(xscale="log", xlabel="Seconds for the whole command (log scale)")
+    took.margins(x=0.22)
+    took.xaxis.set_major_formatter("{x:g}")
+    figure.legend(loc="outside upper right", ncols=2, frameon=False)
+    _save(figure, "sensitivity.svg")
+
+
+def _save(figure: Figure, name: str) -> None:
+    for axes in figure.axes:
+        axes.spines[["top", "right"]].set_visible(False)
     with rc_context({"svg.hashsalt": "pairmill", "svg.fonttype": "none"}):
-        figure.savefig(DOCS / "speed.svg", metadata={"Date": None, "Creator": None})
+        figure.savefig(DOCS / name, metadata={"Date": None, "Creator": None})

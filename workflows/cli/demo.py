@@ -43,9 +43,10 @@ def run_demo(options: RunOptions) -> str:
         queries, targets, planted = _generate(count, max(TARGETS[device], count))
 
         on_cluster = options | RunOptions(client=client, device=device)
-        if not options.get("quiet"):
-            log.info("a first search compiles the kernels, and a second is timed")
+        log.info("a first search compiles the kernels, and a second is timed")
+        logging.disable(logging.INFO)
         search(queries, targets, **on_cluster | RunOptions(run_dir=None, quiet=True))
+        logging.disable(logging.NOTSET)
         start = time.perf_counter()
         hits = search(queries, targets, **on_cluster)
         seconds = time.perf_counter() - start

@@ -70,9 +70,8 @@ class Learner:
             values[rows[is_new]] = found[name][is_new]
         self.table = self.table.copy()  # a job, or the caller, may still hold the last
         self.table[rows[is_new]] = amino_table(found["scores"][is_new], residues.values[is_new])
-        if not options.get("quiet"):
-            gaining = np.count_nonzero(self._relatives[self._active] > 0)
-            log.info(f"round {self.rounds}: {gaining:,} of {len(active):,} queries gained hits")
+        gaining = np.count_nonzero(self._relatives[self._active] > 0)
+        log.info(f"round {self.rounds}: {gaining:,} of {len(active):,} queries gained hits")
 
     @property
     def _has_profiles(self) -> bool:
