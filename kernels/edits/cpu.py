@@ -41,7 +41,8 @@ def _align(reference: Spans, hypothesis: Spans, costs: Costs, paths: Ragged | No
     pairs = len(reference.starts)
     counts = np.zeros((pairs, 4), np.int32)
     steps, room = (paths.values, paths.offsets) if paths else (np.empty(0, np.int8), np.arange(0))
-    cells = np.dot(reference.lengths + float(STRIPE), hypothesis.lengths + 1)
+    # Not `np.dot`: BLAS's threads would then spin on every core for a tenth of a second.
+    cells = ((reference.lengths + float(STRIPE)) * (hypothesis.lengths + 1)).sum()
     over_ranges(
         lambda start, stop: _align_pairs(
             reference, hypothesis, alphabet, costs == SCLITE, start, stop, counts, steps, room
@@ -86,18 +87,16 @@ def _align_pairs(
     steps: np.ndarray,
     room: np.ndarray,
 ) -> None:
-    buffers = traceback.buffers_for(alphabet, reference.longest, hypothesis.longest)
+    masks = np.zeros(alphabet, np.uint64)
     scratch = np.empty(reference.longest + hypothesis.longest, np.int8)
     for pair in range(start, stop):
         rows = reference.values[reference.starts[pair] :][: reference.lengths[pair]]
         columns = hypothesis.values[hypothesis.starts[pair] :][: hypothesis.lengths[pair]]
         path = steps[room[pair] : room[pair + 1]] if len(room) else scratch
-        inserted = deleted = substituted = 0
-        for step in path[traceback.trace(rows, columns, sclite, buffers, path) :]:
-            inserted += step == traceback.INSERTION
-            deleted += step == traceback.DELETION
-            substituted += step == traceback.SUBSTITUTION
-        counts[pair, 0], counts[pair, 1], counts[pair, 2] = inserted, deleted, substituted
+        for step in path[traceback.trace(rows, columns, sclite, masks, path) :]:
+            counts[pair, 0] += step == traceback.INSERTION
+            counts[pair, 1] += step == traceback.DELETION
+            counts[pair, 2] += step == traceback.SUBSTITUTION
         counts[pair, 3] = len(rows)
 
 

@@ -6,8 +6,6 @@ whether the best step into it is an insertion, and if not, a deletion. Only some
 kept; the traceback sweeps the stripes again, last to first, one at a time.
 """
 
-from typing import NamedTuple
-
 import numpy as np
 
 from pairmill.kernels.cores import compiled, inlined
@@ -19,29 +17,6 @@ ALL_BORDERS_BYTES = 2**20  # up to here every border is kept, which saves a swee
 
 # Numba makes floats of a mix of signed and unsigned 64-bit integers.
 ZERO, ONE = np.uint64(0), np.uint64(1)
-
-
-class Buffers(NamedTuple):
-    """What one thread needs for any of its pairs, so that a pair allocates nothing."""
-
-    masks: np.ndarray  # by token; all zeros between sweeps
-    scores: np.ndarray
-    moves: np.ndarray
-    borders: np.ndarray
-
-
-@compiled
-def buffers_for(alphabet: int, rows: int, columns: int) -> Buffers:
-    stripes = max(1, -(-rows // STRIPE))
-    borders = max(
-        2 * int(np.ceil(np.sqrt(stripes))), min(stripes, ALL_BORDERS_BYTES // max(1, columns)) + 1
-    )
-    return Buffers(
-        np.zeros(alphabet, np.uint64),
-        np.empty(STRIPE, np.int64),
-        np.empty((columns, 2), np.uint64),
-        np.empty((borders, columns), np.uint8),
-    )
 
 
 @inlined
@@ -59,13 +34,13 @@ def advance(
     return up, rises_above & reached, rises, falls
 
 
-@inlined
+@compiled
 def _sweep_kaldi(
     rows: np.ndarray, columns: np.ndarray, border: np.ndarray, masks: np.ndarray, moves: np.ndarray
 ) -> None:
     """Bit-parallel. A border holds 1 for a rise and 2 for a fall. `masks` is and stays zeros."""
-    for row in range(len(rows)):
-        masks[np.uint32(rows[row])] |= ONE << np.uint64(row)
+    for row, token in enumerate(rows):
+        masks[token] |= ONE << np.uint64(row)
     up, down, last = ~ZERO, ZERO, np.uint64(len(rows) - 1)
     for column in range(len(columns)):
         step = np.uint64(border[column])
@@ -73,19 +48,19 @@ def _sweep_kaldi(
         up, down, rises, falls = advance(equal, up, down, step & ONE, step >> ONE)
         border[column] = (rises >> last & ONE) | (falls >> last & ONE) << ONE
         moves[column, 0], moves[column, 1] = rises, up
-    for row in range(len(rows)):
-        masks[np.uint32(rows[row])] = 0
+    for token in rows:
+        masks[token] = 0
 
 
-@inlined
+@compiled
 def _sweep_sclite(
-    rows: np.ndarray, columns: np.ndarray, border: np.ndarray, scores: np.ndarray, moves: np.ndarray
+    rows: np.ndarray, columns: np.ndarray, border: np.ndarray, moves: np.ndarray
 ) -> None:
     """Cell by cell, in the scores of `Costs`. A border holds the gain in score."""
-    scores[:] = 0
+    scores = np.zeros(len(rows), np.int64)
     top = 0
     for column in range(len(columns)):
-        corner, top, before = top, top + border[column], scores[len(rows) - 1]
+        corner, top, before = top, top + border[column], scores[-1]
         above, token, insertions, gaps = top, columns[column], ZERO, ZERO
         for row in range(len(rows)):
             left, diagonal = scores[row], corner + (3 if rows[row] == token else 1)
@@ -97,40 +72,42 @@ def _sweep_sclite(
         moves[column, 0], moves[column, 1] = insertions & gaps, gaps
 
 
-@inlined
+@compiled
 def _sweep(
-    rows: np.ndarray, columns: np.ndarray, border: np.ndarray, buffers: Buffers, sclite: bool
+    rows: np.ndarray,
+    columns: np.ndarray,
+    border: np.ndarray,
+    masks: np.ndarray,
+    moves: np.ndarray,
+    sclite: bool,
 ) -> None:
-    """Through any number of stripes; the moves end as the last one's."""
+    """Through any number of stripes; `moves` ends as the last one's."""
     for first in range(0, len(rows), STRIPE):
         if sclite:
-            _sweep_sclite(
-                rows[first : first + STRIPE], columns, border, buffers.scores, buffers.moves
-            )
+            _sweep_sclite(rows[first : first + STRIPE], columns, border, moves)
         else:
-            _sweep_kaldi(
-                rows[first : first + STRIPE], columns, border, buffers.masks, buffers.moves
-            )
+            _sweep_kaldi(rows[first : first + STRIPE], columns, border, masks, moves)
 
 
-@inlined
+@compiled
 def _fill_borders(
     borders: np.ndarray,
+    count: int,
     height: int,
     rows: np.ndarray,
     columns: np.ndarray,
-    buffers: Buffers,
+    masks: np.ndarray,
+    moves: np.ndarray,
     sclite: bool,
 ) -> None:
-    """From `borders[0]`, the rest, each `height` rows below the last."""
-    for index in range(1, len(borders)):
-        _copy(borders[index - 1, : len(columns)], borders[index])
-        _sweep(
-            rows[(index - 1) * height : index * height], columns, borders[index], buffers, sclite
-        )
+    """From `borders[0]`, the rest of the first `count`, each `height` rows below the last."""
+    for index in range(1, count):
+        _copy(borders[index - 1], borders[index])
+        part = rows[(index - 1) * height : index * height]
+        _sweep(part, columns, borders[index], masks, moves, sclite)
 
 
-@inlined
+@compiled
 def _copy(source: np.ndarray, target: np.ndarray) -> None:
     for i in range(len(source)):  # assigning to a slice would take seconds to compile
         target[i] = source[i]
@@ -148,29 +125,33 @@ def distance(rows: np.ndarray, columns: np.ndarray, masks: np.ndarray) -> int:
     return total
 
 
-@inlined
+@compiled
 def trace(
-    reference: np.ndarray, hypothesis: np.ndarray, sclite: bool, buffers: Buffers, path: np.ndarray
+    reference: np.ndarray, hypothesis: np.ndarray, sclite: bool, masks: np.ndarray, path: np.ndarray
 ) -> int:
-    """Fill the end of `path`, which has a place for every token, and return where steps begin."""
+    """Fill the end of `path`, which has a place for every token, and return where the steps begin.
+
+    Tokens index `masks`, which is all zeros before and after.
+    """
     row, column, begin = len(reference), len(hypothesis), len(path)
-    stripes, moves = max(1, -(-row // STRIPE)), buffers.moves
-    span = stripes if stripes < len(buffers.borders) else int(np.ceil(np.sqrt(stripes)))
-    kept = buffers.borders[: -(-stripes // span)]  # above every span-th stripe
-    recent = buffers.borders[len(kept) :]  # above each stripe of the span being traced
+    stripes = max(1, -(-row // STRIPE))
+    span = stripes if stripes * column <= ALL_BORDERS_BYTES else int(np.ceil(np.sqrt(stripes)))
+    kept = np.empty((-(-stripes // span), column), np.uint8)  # above every span-th stripe
+    recent = np.empty((span, column), np.uint8)  # above each stripe of the span being traced
+    moves = np.empty((column, 2), np.uint64)
 
     for i in range(column):
         kept[0, i] = 0 if sclite else 1
-    _fill_borders(kept, span * STRIPE, reference, hypothesis, buffers, sclite)
+    _fill_borders(kept, len(kept), span * STRIPE, reference, hypothesis, masks, moves, sclite)
 
     while row and column:
         stripe, columns = (row - 1) // STRIPE, hypothesis[:column]
         first, place = stripe * STRIPE, stripe % span
         if row == len(reference) or place == span - 1:
-            _copy(kept[stripe // span, :column], recent[0])
+            _copy(kept[stripe // span], recent[0])
             rows = reference[first - place * STRIPE :]
-            _fill_borders(recent[: place + 1], STRIPE, rows, columns, buffers, sclite)
-        _sweep(reference[first:row], columns, recent[place], buffers, sclite)
+            _fill_borders(recent, place + 1, STRIPE, rows, columns, masks, moves, sclite)
+        _sweep(reference[first:row], columns, recent[place], masks, moves, sclite)
         while row > first and column:
             bit = ONE << np.uint64(row - 1 - first)
             if moves[column - 1, 0] & bit:
