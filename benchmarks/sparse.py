@@ -25,6 +25,7 @@ K = 10
 P = 3  # of minkowski
 PEER_BLOCK = 4096  # queries in one product
 CHECKED_QUERIES = 3
+FURTHEST = {"jensenshannon": np.sqrt(np.log(2)), "kl_divergence": np.inf}  # from an empty row
 # Rows, columns and entries in a row, for stand-ins.
 SHAPES = {
     "names_trigram_counts": (86_877, 24_610, 27),
@@ -104,7 +105,7 @@ def true_distances(x: scipy.sparse.csr_array, row: int, metric: str) -> np.ndarr
         "kl_divergence": lambda: entropy(*lumped(rest.sum(axis=1)), axis=1),
     }
     with np.errstate(invalid="ignore"):
-        return np.nan_to_num(formulas[metric](), nan=1, posinf=np.inf)
+        return np.nan_to_num(formulas[metric](), nan=FURTHEST.get(metric, 1), posinf=np.inf)
 
 
 def check(y: Any, rows: np.ndarray, result: tuple[Any, Any], metric: str, *, alone: bool) -> None:

@@ -3,6 +3,7 @@
 import pickle
 from concurrent.futures import ThreadPoolExecutor
 
+import dask.array as da
 import numpy as np
 import pandas as pd
 import pytest
@@ -64,6 +65,13 @@ def test_a_cluster_or_a_run_directory_serves_it(client, tmp_path):
     assert_same(sparse.Index(FEW, device="cpu", client=client).kneighbors(X), want)
     assert_same(sparse.Index(FEW, device="cpu").kneighbors(X, run_dir=tmp_path / "run"), want)
     assert any((tmp_path / "run").iterdir())
+
+
+def test_either_side_may_be_in_dask():
+    x, y = (da.from_array(side.toarray(), chunks=(50, -1)) for side in (X, FEW))
+    assert_same(
+        sparse.Index(y, device="cpu").kneighbors(x), sparse.kneighbors(X, FEW, device="cpu")
+    )
 
 
 def test_rows_beyond_the_budget_or_32_bits_are_searched_in_parts(caplog):

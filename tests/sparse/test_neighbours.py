@@ -95,6 +95,16 @@ def test_a_cpu_skips_only_panels_without_a_neighbour(use_layout, metric, layout,
     assert np.diff(graph.indptr).tolist() == (sign * full <= sign * radius).sum(axis=1).tolist()
 
 
+@pytest.mark.parametrize("metric", ["cosine", "inner_product", "russellrao"])
+@pytest.mark.parametrize("k", [1, 6, 30])
+def test_the_first_limit_loses_no_tie_and_does_not_count_the_row_itself(metric, k):
+    x = oracle.sample(MANY, 40, signed=True).rint()
+    keys = METRICS[metric].sign * sparse.pairwise_distances(x[:300], x, metric=metric, device="cpu")
+    np.fill_diagonal(keys, np.inf)
+    indices = sparse.kneighbors(x, k=k, metric=metric, device="cpu")[1]
+    np.testing.assert_array_equal(indices[:300], np.argsort(keys, axis=1, kind="stable")[:, :k])
+
+
 @pytest.mark.parametrize("k", [4, 59])
 def test_a_row_leaves_out_itself_but_not_its_duplicates(device, k):
     x = oracle.sample(60, density=0.3, dtype=np.float64)
