@@ -43,7 +43,7 @@ PEERS = {
     "DIAMOND": _DIAMOND,
     "DIAMOND --ultra-sensitive": f"{_DIAMOND} --ultra-sensitive",
     "MMseqs2 -s 7.5, 3 rounds": "mmseqs easy-search q t hits scratch -s 7.5 --num-iterations 3"
-    " -e 100 --format-output query,target,evalue -v 0",
+    " -e 100 --format-output query,target,evalue > log",
     "jackhmmer, 3 rounds": "jackhmmer -N 3 -E 100 --cpu $CORES --noali -o log --tblout table q t"
     " && awk -v OFS='\\t' '!/^#/ {print $3, $1, $5}' table > hits",
 }
