@@ -4,7 +4,6 @@ import io
 
 import numpy as np
 import pandas as pd
-import polars as pl
 import pyarrow as pa
 import pytest
 import scipy.io
@@ -138,7 +137,7 @@ def test_anndata_with_layers_alone(root):
     "kind",
     [
         pd.DataFrame,
-        pl.from_pandas,
+        lambda frame: pytest.importorskip("polars").from_pandas(frame),
         pa.table,
         lambda frame: frame.astype(pd.SparseDtype(float, 0)),
         lambda frame: frame.rename(columns=GENES.index),
