@@ -86,3 +86,12 @@ def test_the_example(example):
 def test_a_json_file_holds_json(command, files, tmp_path):
     command("wer", *files(REFERENCE, HYPOTHESIS), "-o", tmp_path / "wer.json")
     assert json.loads((tmp_path / "wer.json").read_text())["errors"] == 4
+
+
+def test_names_that_the_first_release_wrote_to(command, files, tmp_path):
+    sides = files("u1 a b\n", "u1 a c\n")
+    command("wer", *sides, "--json", "-o", tmp_path / "runs.jsonl")
+    (line,) = (tmp_path / "runs.jsonl").read_text().splitlines()
+    assert json.loads(line)["errors"] == 1
+    assert "no table" in command("wer", *sides, "-o", tmp_path / "wer.tsv").stderr
+    assert (tmp_path / "wer.tsv").read_text().startswith("%WER 50.00")

@@ -102,3 +102,9 @@ def test_no_column_is_dropped_in_silence():
     Path("table.txt").write_text(FILES["theirs.tsv"])
     with pytest.warns(InputWarning, match="whole lines are compared"):
         match("table.txt")
+
+
+def test_one_column_under_its_header_needs_no_tables_name(command, files):
+    names, known = files("name\nAcme, Inc.\n", "name\nZenith\nACME INC\n")
+    rows = command("match", names, known, "--column", "name").stdout.splitlines()
+    assert rows[1:] == ["Acme, Inc.\tACME INC\t100\t0\t1"]

@@ -163,3 +163,9 @@ def test_normalizing_and_ignoring_spaces():
     )
     with pytest.raises(InputError, match="--cer"):
         wer("said heard --ignore-spaces")
+
+
+def test_one_system_may_have_words_where_the_last_reference_is_blank(command, files):
+    sides = files("a b\nc d\n\n", "a b\nc d\n\n", "a b\nc d\num\n")
+    systems = json.loads(command("wer", *sides, "--json").stdout)
+    assert [(it["insertions"], it["utterances"]) for it in systems] == [(0, 3), (1, 3)]

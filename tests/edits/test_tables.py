@@ -189,3 +189,55 @@ def test_a_name_that_two_columns_share_chooses_neither(files):
     with pytest.raises(InputError, match="columns 3 and 4 are named 'hyp'"):
         edits.wer(table, hypothesis_column="hyp")
     assert edits.wer(table, hypothesis_column="4").errors == 2
+
+
+@pytest.mark.parametrize(
+    "beside",
+    [
+        {"asr_model": "conformer"},
+        {"pred_lang": ["en", "de"]},
+        {"decoder": "beam search"},
+        {"predicted": [1, 0]},
+        {"pred": [0.25, 0.5]},
+    ],
+)
+def test_notes_on_a_system_are_not_its_transcripts(table, beside):
+    assert summary(table(id=IDS, text=SAID), table(id=IDS, text=HEARD, **beside)) == RIGHT
+
+
+def test_a_system_may_be_perfect_and_have_a_name(table):
+    perfect = table(id=IDS, text=SAID, model="Whisper large")
+    assert summary(table(id=IDS, text=SAID), perfect) == (0, 6, 2)
+
+
+def test_digits_beside_a_copy_of_the_reference_are_not_passed_over(table):
+    said = ["one", "two"]
+    with pytest.raises(InputError, match="repeats the reference.*'predicted'"):
+        summary(table(id=IDS, text=said), table(id=IDS, text=said, predicted=["1", "2"]))
+
+
+@pytest.mark.parametrize("key", ["reference", "ref", "target", "transcript", "prediction"])
+def test_nemos_own_keys_come_first(files, key):
+    rows = (
+        json.dumps({"text": said, "pred_text": heard, key: f"{said}.wav"})
+        for said, heard in zip(SAID, HEARD, strict=True)
+    )
+    assert summary(*files("\n".join(rows))) == RIGHT
+
+
+def test_a_recordings_name_pairs_rows_only_where_it_can(table):
+    assert summary(table(clip=["a", "a"], reference=SAID, hypothesis=HEARD)) == RIGHT
+    assert summary(table(wav=IDS, text=SAID), table(text=HEARD, speaker="x")) == RIGHT
+    assert summary(table(wav=IDS, text=SAID), table(wav=IDS[::-1], text=HEARD[::-1])) == RIGHT
+    with pytest.raises(InputError, match="list 'wav' in different orders"):
+        summary(table(wav=IDS, text=SAID), table(sample=IDS[::-1], text=HEARD[::-1]))
+
+
+def test_rows_may_be_counted_from_0_on_one_side_and_from_1_on_the_other(table):
+    said, heard = table(line=[1, 2, 3, 4], text=SAID * 2), table(n=[0, 1, 2, 3], text=HEARD * 2)
+    assert summary(said, heard) == (4, 12, 4)
+
+
+def test_a_sentence_that_begins_with_a_columns_name_is_no_header(files):
+    said = "text, call or write, me\nyes, sir\nno, sir\n"
+    assert summary(*files(said, said.replace("write", "right"))) == (1, 9, 3)

@@ -13,6 +13,7 @@ from pairmill.workflows.cli.options import job_options
 from pairmill.workflows.files.output import (
     check_format,
     check_outputs,
+    check_text_name,
     open_compressing,
     open_output,
 )
@@ -118,7 +119,7 @@ def demo(output: str | None, options: RunOptions) -> None:
     """Search generated proteins on a cluster, check the answer, and print the speed."""
     from pairmill.workflows.cli.demo import run_demo
 
-    check_format(output, [".txt"])
+    check_text_name(output, "the demo prints a summary")
     with open_compressing(output) as file:
         file.write(run_demo(options).encode())
 

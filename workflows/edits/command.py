@@ -168,7 +168,8 @@ def wer(
     check_table_name(confusions)
     tables = "--per-utterance and --confusions write tables"
     check_text_name(alignments, tables)
-    check_text_name(output, tables, also=(".json",))
+    json_endings = (".json", ".jsonl", ".ndjson") if as_json else (".json",)  # it is one line
+    check_text_name(output, tables, also=json_endings)
 
     from pairmill.workflows.edits import systems, write
     from pairmill.workflows.edits.gathering import gather

@@ -42,6 +42,8 @@ def pair(
     if hypothesis.format and not hypothesis.texts and settings.missing == "error":
         wanted = first_few(reference.labels)
         raise InputError(f"{hypothesis.name}: no utterances, so these are missing: {wanted}")
+    if not (reference.keyed and hypothesis.keyed):
+        reference, hypothesis = (side.without_ids or side for side in (reference, hypothesis))
     if "stm" in (reference.format, hypothesis.format):
         texts: Sequence[Any]
         texts, missing = share_out(reference, hypothesis, settings.lowercase)
@@ -116,7 +118,9 @@ def _check_order(reference: Transcripts, hypothesis: Transcripts) -> None:
     rows = {name: _rows_by_value(cells) for name, cells in hypothesis.others.items()}
     for name, cells in reference.others.items():
         own = _rows_by_value(cells)
-        for theirs in [rows[name]] if name in rows else rows.values():
+        # Under another name, a column is the same only if all its values are.
+        alike = (theirs for theirs in rows.values() if theirs.keys() == own.keys())
+        for theirs in [rows[name]] if name in rows else alike:
             shared = own.keys() & theirs.keys()
             if 2 * len(shared) > len(own) and any(own[it] != theirs[it] for it in shared):
                 raise InputError(

@@ -3,10 +3,10 @@
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from pathlib import Path
 from typing import Any
 
-from pairmill.pipeline.options import RunOptions
+from pairmill.pipeline.options import RunOptions, for_step
+from pairmill.pipeline.run import one_cluster
 from pairmill.workflows.edits import counting, nbest
 from pairmill.workflows.edits.pairing import Paired, pair
 from pairmill.workflows.edits.read.transcripts import Transcripts
@@ -49,8 +49,15 @@ def enter(
             side = nbest.group_by_utterance(side)
         paired = pair(reference, side, settings, empty=[""] if choice else "")
         entries.append(Entry(name, paired, side, choice))
-    known = with_speakers(entries[0].paired, speakers, sides, settings).speakers
-    return [replace(it, paired=replace(it.paired, speakers=known)) for it in entries]
+    longest = max((entry.paired for entry in entries), key=lambda paired: len(paired.ids))
+    shared = with_speakers(longest, speakers, sides, settings)
+    return [replace(entry, paired=_like(shared, entry.paired)) for entry in entries]
+
+
+def _like(shared: Paired, own: Paired) -> Paired:
+    """Blank lines at the end are utterances for every system, if one has words in them."""
+    hypotheses = [*own.hypotheses, *[""] * (len(shared.ids) - len(own.ids))]
+    return replace(shared, hypotheses=hypotheses, missing=own.missing, format=own.format)
 
 
 def _names(hypotheses: Sequence[Transcripts]) -> list[str]:
@@ -86,10 +93,11 @@ def _scores(entries: Sequence[Entry], settings: Settings, options: RunOptions) -
     # A run directory holds one job, and released runs gave these names to theirs.
     counts = ["first", "second", *(f"system-{n}" for n in range(3, len(entries) + 1))]
     choices = ["choice", *(f"choice-{n}" for n in range(2, len(entries) + 1))]
-    return [
-        _score(entry, settings, _within(options, counted), _within(options, chosen))
-        for entry, counted, chosen in zip(entries, counts, choices, strict=False)
-    ]
+    with one_cluster(options) as shared:
+        return [
+            _score(entry, settings, for_step(shared, counted), for_step(shared, chosen))
+            for entry, counted, chosen in zip(entries, counts, choices, strict=False)
+        ]
 
 
 def _is_mbr(entry: Entry) -> bool:
@@ -104,8 +112,3 @@ def _score(entry: Entry, settings: Settings, options: RunOptions, choosing: RunO
         return nbest.score_oracle(paired, settings, options)
     chosen, _ = nbest.choose_by_risk(lists, choice.scores, choice.scale, settings, choosing)
     return nbest.score_choices(paired, lists, chosen, settings, options)
-
-
-def _within(options: RunOptions, name: str) -> RunOptions:
-    folder = options.get("run_dir")
-    return options | {"run_dir": Path(folder, name)} if folder else options

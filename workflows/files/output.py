@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import IO
 
 from pairmill.pipeline.disk.atomic import draft_name, opened
-from pairmill.pipeline.errors import InputError, writing
+from pairmill.pipeline.errors import InputError, warn, writing
 from pairmill.workflows.files.names import STDIN, STDOUT, PathLike, suffix_of
 from pairmill.workflows.files.streams import is_open, is_stream, open_stream
 
@@ -52,8 +52,11 @@ def check_table_name(path: PathLike | None, *, also: tuple[str, ...] = ()) -> No
 
 
 def check_text_name(path: PathLike | None, advice: str, *, also: tuple[str, ...] = ()) -> None:
-    """`check_format` for text that is meant for reading."""
-    check_format(path, [".txt", *also], advice)
+    """`check_format` for text that is meant for reading. The first release wrote it to .tsv."""
+    if suffix_of(path) == ".tsv":
+        warn(f"{path} will hold text for reading, and no table; {advice}")
+    else:
+        check_format(path, [".txt", *also], advice)
 
 
 def check_writable(path: PathLike) -> None:

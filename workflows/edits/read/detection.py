@@ -99,11 +99,11 @@ class TextFile:
                 if self._is_header(names, place, delimiter):
                     return Header(number, delimiter, names)
         delimiter = {".csv": ",", ".tsv": "\t"}.get(suffix_of(self.name), "")
-        for number, line in self.records[:1] if delimiter else ():
+        for number, line in self.records[:1]:  # of a table with one column
             name = line.strip(' "')
-            known = name.replace("_", "").isalnum() and plain(name) in TEXT_NAMES
+            known = delimiter and name.replace("_", "").isalnum() and plain(name) in TEXT_NAMES
             if known or (plain(name) in map(plain, self.named) and not name.isdecimal()):
-                return Header(number, delimiter, [name])
+                return Header(number, delimiter or "\t", [name])
         return None
 
     def _is_header(self, names: list[str], place: int, delimiter: str) -> bool:
@@ -117,7 +117,9 @@ class TextFile:
         above, below = self.sample[:place], self.sample[place + 1 :]
         if _DIGIT.search(names[0]) or any(delimiter in line.rstrip(delimiter) for line in above):
             return False
-        if not mostly([delimiter in line for line in below]):
+        may_be_prose = f"{delimiter} " in self.sample[place]  # so its rows must be as wide
+        least = len(names) - 1 if may_be_prose else 1
+        if not mostly([line.count(delimiter) >= least for line in below]):
             return False
         return bool(texts) or (
             has_id and mostly([_begins_with_number(it, delimiter) for it in below])

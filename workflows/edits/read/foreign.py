@@ -44,7 +44,7 @@ def refuse_foreign(file: TextFile, *, timed: bool) -> None:
     if kind := _kind(file, timed):
         raise InputError(
             f"{file.name} looks like {kind}, which is not read; save the words alone, a line for "
-            "each utterance, or as STM or CTM; --format lines scores the file as it stands"
+            "each utterance, or as STM or CTM; --format lines or kaldi scores the file as it stands"
         )
 
 

@@ -94,9 +94,8 @@ def from_json_lines(file: TextFile) -> Table:
             for number, record in zip(lines, records, strict=True)
         ]
     # Other tools' keys may name a speaker or a whole recording, or hold the sound itself.
-    distinct = {plain(name) for name, cells in columns.items() if _may_be_ids(cells)}
-    id_names = [*map(plain, _NEMO_IDS), *(name for name in ID_NAMES if name in distinct)]
-    return Table(file.name, names, list(columns.values()), "nemo", lines, id_names=id_names)
+    table = Table(file.name, names, list(columns.values()), "nemo", lines)
+    return replace(table, id_names=list(map(plain, _NEMO_IDS)), loose_id_names=ID_NAMES)
 
 
 def _json_object(line: str, place: str) -> dict[str, Any]:
@@ -108,10 +107,6 @@ def _json_object(line: str, place: str) -> dict[str, Any]:
     if not isinstance(record, dict):
         raise InputError(f"{place}: a manifest has one JSON object on each line")
     return record
-
-
-def _may_be_ids(cells: Sequence[Any]) -> bool:
-    return all(isinstance(cell, str | int) for cell in cells) and len(set(cells)) == len(cells)
 
 
 def from_parquet(path: PathLike) -> Table:

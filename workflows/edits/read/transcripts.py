@@ -47,6 +47,7 @@ class Transcripts:
     others: Mapping[str, Sequence[Any]] = field(default_factory=dict)  # the remaining columns
     rivals: Sequence[str] = ()  # those of them that may be the ones meant
     segments: Sequence[Segment] = ()
+    without_ids: "Transcripts | None" = None  # serves instead, if the other side has no ids
 
     @property
     def keyed(self) -> bool:
