@@ -212,7 +212,7 @@ def test_a_system_may_be_perfect_and_have_a_name(table):
 
 def test_digits_beside_a_copy_of_the_reference_are_not_passed_over(table):
     said = ["one", "two"]
-    with pytest.raises(InputError, match="repeats the reference.*'predicted'"):
+    with pytest.raises(InputError, match=r"repeats the reference.*'predicted'"):
         summary(table(id=IDS, text=said), table(id=IDS, text=said, predicted=["1", "2"]))
 
 
