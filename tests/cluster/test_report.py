@@ -66,9 +66,14 @@ def test_a_long_run_gives_true_rates_and_a_small_page(tmp_path):
 
 def test_what_is_no_run_directory_is_refused(command, tmp_path):
     assert "is not a run directory" in command("report", tmp_path, status=2).stderr
+
+
+def test_each_run_of_a_call_gets_its_report(command, tmp_path):
     for name in "ab":
         list(run(nearest(), {"run_dir": tmp_path / name}))
-    assert "holds several runs" in command("report", tmp_path, status=2).stderr
+    assert "holds several runs" in command("report", tmp_path, "-o", "-", status=2).stderr
+    command("report", tmp_path)
+    assert sorted(page.parent.name for page in tmp_path.glob("*/report.html")) == ["a", "b"]
 
 
 @pytest.mark.parametrize("quiet", [False, True])

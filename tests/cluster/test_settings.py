@@ -137,3 +137,10 @@ def no_slurm():
 )
 def test_a_bad_submission_is_refused_before_it_queues(command, tmp_path, arguments, message):
     assert message in command("submit", *arguments, status=2, cwd=tmp_path, env=no_slurm()).stderr
+
+
+@pytest.mark.parametrize(("output", "status"), [(".", 0), ("new/", 0), ("absent/new", 2)])
+def test_a_job_may_fill_a_folder_with_alignments(command, tmp_path, output, status):
+    job = "search", "q.fasta", "t.fasta", "--format", "a3m", "-o", output
+    done = command("submit", "--dry-run", *job, cwd=tmp_path, env=no_slurm(), status=status)
+    assert ("--format a3m" in done.stdout) == (status == 0)

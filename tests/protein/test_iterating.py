@@ -198,6 +198,7 @@ def test_adjustment_takes_from_a_profile_what_composition_explains():
         ({"iterations": 2, "mode": "global", "evalue": None}, "local alignment only"),
         ({"profiles_out": "q.fasta"}, "q.fasta"),
         ({"profiles_out": "p.gz"}, "plain file"),
+        ({"profiles_out": "p.hmm"}, "choose .pssm or .pmdb"),
     ],
 )
 def test_what_cannot_be_iterated_is_refused_before_any_work(options, cause):
@@ -254,3 +255,18 @@ def test_psiblast_saves_the_profile_of_the_last_round_or_after_it():
     pairmill(f"{line} second -num_iterations 2")
     assert Path("after").read_text() == Path("third").read_text() != Path("second").read_text()
     assert Path("report").read_text().startswith("PSIBLAST")
+
+
+def test_profiles_are_text_under_a_texts_name_and_on_standard_output(command):
+    line = "search one.fasta t.fasta --iterations 2 -o hits.tsv --profiles-out"
+    for name in ("p.pssm", "p.txt"):
+        pairmill(f"{line} {name}")
+    printed = command(*line.split(), "-", cwd=Path.cwd()).stdout
+    assert printed == Path("p.txt").read_text() == Path("p.pssm").read_text()
+
+
+def test_psiblast_goes_on_from_a_saved_profile():
+    line = "psiblast -db t.fasta -exact -evalue 0.001 -outfmt 6"
+    pairmill(f"{line} -query one.fasta -num_iterations 2 -out second -out_ascii_pssm q0")
+    pairmill(f"{line} -query q0 -out again")
+    assert Path("again").read_text() == Path("second").read_text() != ""

@@ -28,12 +28,19 @@ TOURS = numbers(40 * 25, 21).reshape(40, 25)
 NBEST = [strings(4, 6, salt, "abc", " ") for salt in range(1, 16)]
 POINTS = numbers(90, 10).reshape(30, 3)
 PROFILES = [numbers(50 * 20, 12, salt).reshape(50, 20) - 7 for salt in (1, 2)]
+LOG_ODDS = [
+    np.where(np.array(list(query))[:, None] == list(protein.PROFILE_LETTERS[:20]), 5, -1)
+    for query in QUERIES
+]
 
 CALLS = {
     "protein-scores": lambda **o: protein.scores(QUERIES, TARGETS, **o),
     "protein-align": lambda **o: protein.align(QUERIES, TARGETS[:12], columns="std cigar", **o),
     "protein-tracebacks": lambda **o: protein.search(QUERIES, TARGETS, columns="std cigar", **o),
     "protein-itself": lambda **o: protein.search(TARGETS, top=2, **o),
+    "protein-profiles": lambda **o: protein.search(
+        QUERIES, TARGETS, profiles=LOG_ODDS, columns="qseqid sseqid score bitscore", **o
+    ),
     "sparse-distances": lambda **o: sparse.pairwise_distances(MATRIX, metric="manhattan", **o),
     "sparse-radius": lambda **o: sparse.radius_neighbors(MATRIX, radius=3, **o).toarray(),
     "edits-risks": lambda **o: edits.mbr(NBEST, **o),

@@ -94,16 +94,23 @@ def submit(cluster: str, directives: tuple[str, ...], dry_run: bool, job: tuple[
 @click.argument("run_dir", type=click.Path(path_type=Path))
 @click.option("-o", "--output", metavar="FILE", help="Instead of RUN_DIR/report.html; - is stdout.")
 def report(run_dir: Path, output: str | None) -> None:
-    """Write a run's timeline, throughput and retries as one HTML file."""
+    """Write a run's timeline, throughput and retries as one HTML file.
+
+    Where RUN_DIR holds several runs, such as the rounds of a search, each gets its own.
+    """
     from pairmill.pipeline.checkpoint.run_dir import MANIFEST
-    from pairmill.pipeline.monitor.report import report_html
 
     inside = sorted(manifest.parent for manifest in run_dir.glob(f"*/{MANIFEST}"))
-    if inside and not (run_dir / MANIFEST).exists():  # as `submit` leaves them
-        if len(inside) > 1:
-            raise InputError(f"{run_dir} holds several runs; name one of {first_few(inside)}")
-        run_dir = inside[0]
-    output = output or str(run_dir / "report.html")
+    runs = [run_dir] if (run_dir / MANIFEST).exists() or not inside else inside
+    if output and len(runs) > 1:
+        raise InputError(f"{run_dir} holds several runs; drop -o, or name one of {first_few(runs)}")
+    for run in runs:
+        _write_report(run, output or str(run / "report.html"))
+
+
+def _write_report(run_dir: Path, output: str) -> None:
+    from pairmill.pipeline.monitor.report import report_html
+
     check_format(output, [".html", ".htm"])
     check_outputs([output], run_dir.glob("tiles/*"))
     page = report_html(run_dir)

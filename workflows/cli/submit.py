@@ -42,5 +42,14 @@ def python_arguments(job: Sequence[str], root: click.Context) -> list[str]:
             raise InputError(f"leave --{option} out of the job: it runs on its whole allocation")
     memory_in_bytes(given.get("memory"))
     if given.get("output"):
-        check_writable(given["output"])
+        _check_output(given["output"], given.get("layout"))
     return ["-m", "pairmill", name, *arguments]
+
+
+def _check_output(output: str, layout: str | None) -> None:
+    if layout == "a3m":
+        from pairmill.workflows.protein import a3m
+
+        if a3m.names_folder(output):
+            return a3m.check_folder(output)
+    return check_writable(output)

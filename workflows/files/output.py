@@ -54,7 +54,7 @@ def check_table_name(path: PathLike | None, *, also: tuple[str, ...] = ()) -> No
 def check_text_name(path: PathLike | None, advice: str, *, also: tuple[str, ...] = ()) -> None:
     """`check_format` for text that is meant for reading. The first release wrote it to .tsv."""
     if suffix_of(path) == ".tsv":
-        warn(f"{path} will hold text for reading, and no table; {advice}")
+        warn(f"{path} will hold text for reading, and no table")
     else:
         check_format(path, [".txt", *also], advice)
 

@@ -141,7 +141,7 @@ class _AfterBlastp(click.Command):
 @click.argument("targets", required=False)
 @stacked([*_HIT_OPTIONS, *_ALIGNMENT_OPTIONS, _THREADS])
 @partial(job_options, checks_output=False)
-def search(**given: Any) -> None:
+def search(queries: str, targets: str | None, options: RunOptions, **given: Any) -> None:
     """Find each protein's best hits, as BLAST's table. The search is exact, unless --fast.
 
     QUERIES and TARGETS are FASTA files, compressed or not, prepared databases, or - for standard
@@ -149,13 +149,26 @@ def search(**given: Any) -> None:
     searched against each other. For hits to annotate by, add --adjust --mask --evalue 0.001. For
     remote relatives, add --iterations 3.
     """
+    from pairmill.workflows.protein.a3m import deepened
     from pairmill.workflows.protein.leftovers import SIGNIFICANT
-    from pairmill.workflows.protein.settings import Filters, Rounds
+    from pairmill.workflows.protein.request import Request
+    from pairmill.workflows.protein.settings import Filters, Rounds, Scheme
 
-    rounds = Rounds(*map(given.pop, ("iterations", "inclusion_evalue", "profiles_out")))
-    filters = Filters(**{field.name: given.pop(field.name) for field in fields(Filters)})
-    counts_cuts = _is_default("top") and not given["options"]["quiet"]
-    if cut := _compare(filters, rounds=rounds, counts_cuts=counts_cuts, **given):
+    rounds, filters, scheme = (_filled(kind, given) for kind in (Rounds, Filters, Scheme))
+    outputs = _outputs(given, queries, targets)
+    if outputs.layout == "a3m" and scheme.translate:
+        raise InputError("A3M lines hits up under one protein, and --translate gives six frames")
+    filters.check_for(scheme)
+    rounds.check_for(scheme)
+
+    request = Request(queries, targets, scheme)
+    if outputs.layout == "a3m":
+        filters = deepened(filters, not isinstance(request.statistics, str), _is_default("top"))
+    question = request.search(filters, outputs.needed_columns, rounds)
+    counts_cuts = _is_default("top") and not options["quiet"]
+    cuts_by = request.statistics if counts_cuts else None
+    cuts_by = None if isinstance(cuts_by, str) else cuts_by
+    if cut := question.save(outputs.writer, outputs.output, options, outputs.unaligned, cuts_by):
         logging.getLogger("pairmill").info(
             f"the default --top {filters.top} cut the hits of {cut:,} "
             f"{'query' if cut == 1 else 'queries'} while still at E <= {SIGNIFICANT}; "
@@ -168,77 +181,32 @@ def search(**given: Any) -> None:
 @click.argument("targets")
 @stacked([*_ALIGNMENT_OPTIONS, _THREADS])
 @partial(job_options, checks_output=False)
-def align(**given: Any) -> None:
+def align(queries: str, targets: str, options: RunOptions, **given: Any) -> None:
     """Align protein i of QUERIES with protein i of TARGETS."""
-    _compare(None, **given)
+    from pairmill.workflows.protein.request import Request
+    from pairmill.workflows.protein.settings import Scheme
+
+    outputs = _outputs(given, queries, targets)
+    question = Request(queries, targets, _filled(Scheme, given)).align(outputs.needed_columns)
+    question.save(outputs.writer, outputs.output, options)
 
 
 def _is_default(option: str) -> bool:
     return click.get_current_context().get_parameter_source(option) == ParameterSource.DEFAULT
 
 
-def _compare(
-    filters: Any,
-    *,
-    queries: str,
-    targets: str | None,
-    columns: str | None,
-    header: bool,
-    layout: str,
-    output: str | None,
-    options: RunOptions,
-    unaligned: str | None = None,
-    rounds: Any = None,
-    counts_cuts: bool = False,
-    **scheme: Any,
-) -> int:
-    """Gives what `Question.save` does."""
-    from pairmill.workflows.protein import a3m, write
-    from pairmill.workflows.protein.hit_columns import choose_columns
-    from pairmill.workflows.protein.request import Request
-    from pairmill.workflows.protein.settings import Scheme
+def _filled(settings: Any, given: dict[str, Any]) -> Any:
+    """A dataclass, from the options that are named as its fields are."""
+    return settings(**{it.name: given[it.name] for it in fields(settings) if it.name in given})
 
-    if _is_default("layout") and suffix_of(output) == a3m.SUFFIX:
-        layout = "a3m"
-    inputs = [queries, targets, scheme["matrix"]]
-    extras = [unaligned, rounds and rounds.profiles_out]
-    if layout != "table" and (columns is not None or header):
-        raise InputError(f"--format {layout} is not a table: drop --columns and --header")
-    if output is not None and layout == "a3m" and a3m.names_folder(output):
-        a3m.check_folder(output)
-        check_outputs(extras, [*inputs, output])
-    else:
-        check_outputs([STDOUT if output is None else output, *extras], inputs)
-        if layout == "table":
-            check_table_name(output)
-        else:
-            endings = [a3m.SUFFIX] if layout == "a3m" else [".txt", ".tsv"]  # as first released
-            check_format(output, endings, "or drop --format")
-    check_format(unaligned, FASTA)
-    if STDOUT in extras and output in (None, STDOUT):
-        other = "--unaligned" if unaligned == STDOUT else "--profiles-out"
-        raise InputError(f"standard output can take the hits or {other}, not both")
-    if layout == "a3m" and scheme.get("translate"):
-        raise InputError("A3M lines hits up under one protein, and --translate gives six frames")
-    fixed = {"pairwise": write.PAIRWISE_COLUMNS, "a3m": a3m.A3M_COLUMNS}
-    chosen = fixed.get(layout) or choose_columns(columns)
-    how = Scheme(**scheme)
-    if filters:
-        filters.check_for(how)
-        rounds.check_for(how)
-    request = Request(queries, targets, how)
-    if layout == "a3m" and filters:
-        filters = a3m.deepened(filters, not isinstance(request.statistics, str), _is_default("top"))
-    question = request.search(filters, chosen, rounds) if filters else request.align(chosen)
-    writer_for: Any = {
-        "a3m": partial(a3m.a3m_writer, output=output, used=[*inputs, *extras]),
-        "pairwise": partial(write.PairwiseWriter, name=output),
-        "table": partial(write.table_writer, path=output, header=header),
-    }[layout]
-    statistics = request.statistics if counts_cuts else None
-    return question.save(
-        writer_for, output, options, unaligned, None if isinstance(statistics, str) else statistics
-    )
+
+def _outputs(given: dict[str, Any], queries: str, targets: str | None) -> Any:
+    from pairmill.workflows.protein.a3m import SUFFIX
+    from pairmill.workflows.protein.outputs import Outputs
+
+    if _is_default("layout") and suffix_of(given["output"]) == SUFFIX:
+        given = given | {"layout": "a3m"}
+    return _filled(Outputs, given | {"inputs": (queries, targets, given["matrix"])})
 
 
 @click.command()

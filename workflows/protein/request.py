@@ -46,7 +46,7 @@ class Request:
         self.targets = self.queries if targets is None else as_sequences(targets, "targets")
         self._db_size = int(scheme.db_size or max(self.targets.residue_count, 1))
 
-        has_scores = scheme.matrix is not None or scheme.match is not None
+        has_scores = isinstance(scheme.matrix, str | os.PathLike) or scheme.match is not None
         if self.queries.profile is not None and has_scores:
             raise InputError(
                 "a profile holds its own scores; drop the matrix, or match and mismatch"
@@ -87,6 +87,8 @@ class Request:
         adjust, frames = bool(self._scheme.adjust), 1 if self._frames is None else len(FRAMES)
         if adjust and (cause := why_unadjustable(self.scoring, self.queries.profile is not None)):
             raise InputError(f"scores cannot be adjusted to composition: {cause}")
+        if rounds and isinstance(why := self.statistics, str):
+            raise InputError(f"hits enter a profile by their E-values, and there are none: {why}")
         required = adjust or filters.evalue is not None or rounds is not None
         statistics = self._statistics(columns, required)
         for_filters = Detail.COUNTS if filters.need_alignments else Detail.SCORE

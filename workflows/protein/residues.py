@@ -78,10 +78,8 @@ def encode(
     if residues.lengths.max(initial=0) > LONGEST_SEQUENCE:
         culprit, limit = ids[int(residues.lengths.argmax())], f"{LONGEST_SEQUENCE:,}"
         raise InputError(f"{name}: {culprit} has more residues than the limit of {limit}")
-    hashes, lowercase = (
-        hashes_of(text_bytes(ids)),
-        NO_RUNS if is_lower is None else runs_of(is_lower),
-    )
+    hashes = hashes_of(text_bytes(ids))
+    lowercase = NO_RUNS if is_lower is None else runs_of(is_lower)
     return Records(residues, text_bytes(titles), naming, hashes, gaps, lowercase)
 
 

@@ -8,7 +8,8 @@ import numpy as np
 from pairmill.kernels.protein.adjustment import AMINO_CODES, BACKGROUND
 from pairmill.kernels.protein.model import LETTERS, NARROW_SCORES
 from pairmill.workflows.files.names import PathLike, suffix_of
-from pairmill.workflows.files.output import open_compressing
+from pairmill.workflows.files.output import check_format, open_compressing
+from pairmill.workflows.files.streams import is_stream
 from pairmill.workflows.protein import makedb
 from pairmill.workflows.protein.learning import Learner
 from pairmill.workflows.protein.profiles import PROFILE_LETTERS, STANDARD
@@ -27,11 +28,13 @@ _ROW = "%5d %s  " + " %3d" * STANDARD + " " + "%4d" * STANDARD + "  %.2f %.2f"
 
 
 def _is_text(rounds: Rounds) -> bool:
-    return rounds.as_psiblast or suffix_of(rounds.profiles_out) == SUFFIX
+    path = rounds.profiles_out or ""
+    return rounds.as_psiblast or suffix_of(path) in (SUFFIX, ".txt") or is_stream(path)
 
 
 def check_profiles_out(rounds: Rounds, queries: Sequences) -> None:
     if rounds.profiles_out is not None and not _is_text(rounds):
+        check_format(rounds.profiles_out, [SUFFIX, ".pmdb"])
         makedb.check_target(rounds.profiles_out, [file.path for file in queries.data.mapped])
 
 
@@ -61,9 +64,8 @@ def _rows(queries: Sequences, query: int, learner: Learner) -> Iterator[str]:
     bits = np.abs(odds * np.log2(odds) @ BACKGROUND[_COLUMNS])
     numbers = np.hstack([scores, learner.built.percentages[rows][:, _COLUMNS]]).tolist()
     figures = zip(bits.tolist(), learner.built.evidence[rows].tolist(), strict=True)
-    for place, (code, row, pair) in enumerate(
-        zip(queries.residues[query], numbers, figures, strict=True), start=1
-    ):
+    lines = zip(queries.residues[query], numbers, figures, strict=True)
+    for place, (code, row, pair) in enumerate(lines, start=1):
         yield _ROW % (place, LETTERS[code], *row, *pair)
 
 

@@ -167,7 +167,7 @@ def statistics_for_profiles(queries: Sequences, scoring: Scoring, size: int) -> 
         culprit = np.flatnonzero(queries.data["lengths"])[too_high][:1]
         return (
             f"the profile {queries.labels.ids_at(culprit)[0]} scores random letters higher than "
-            f"log-odds in the units of {name} do"
+            f"log-odds in the units of {name} do; give the gap costs that it was built with"
         )
     if len(too_high) and (odds(MOST_LAMBDA * lambda_) < 1).all():
         warn(

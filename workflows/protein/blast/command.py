@@ -41,7 +41,7 @@ _REFUSED = {
     "-import_search_strategy -export_search_strategy": "give the flags themselves",
     "-sum_stats -max_intron_length": "each alignment has its own E-value",
     "-parse_deflines": "an id is always its title's first word",
-    "-in_pssm": "pairmill search takes an ASCII PSSM as its queries",
+    "-in_pssm": "give an ASCII PSSM as the -query",
     "-in_msa -msa_master_idx -ignore_msa_master -phi_pattern": "a search starts from the -query",
     "-out_pssm -save_each_pssm": "use -out_ascii_pssm",
     "-pseudocount": "the pseudocounts follow from each column's diversity",
