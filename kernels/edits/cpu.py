@@ -7,9 +7,9 @@ import numpy as np
 
 from pairmill.kernels.cores import compiled, over_ranges, read_only
 from pairmill.kernels.cuda import ceil_div
-from pairmill.kernels.edits import cpu_scorers, traceback
+from pairmill.kernels.edits import cpu_jaro, cpu_scorers, traceback
 from pairmill.kernels.edits.cpu_tokens import to_units
-from pairmill.kernels.edits.scorers import Scorer
+from pairmill.kernels.edits.scorers import JARO_WINKLER, RATIO, Scorer
 from pairmill.kernels.edits.sequences import SCLITE, Costs, Markers, Spans
 from pairmill.kernels.edits.traceback import STRIPE
 from pairmill.kernels.ragged import Ragged, offsets_of
@@ -166,7 +166,10 @@ def _matrix(queries: Ragged, targets: Targets, scorer: Scorer) -> np.ndarray:
         start, stop = first_group * lanes, min(last_group * lanes, count)
         order = start + np.argsort(many.lengths[start:stop], kind="stable")
         part = np.empty((len(few.starts), stop - start), np.float32)
-        cpu_scorers.fill(scorer, many.take(order), few, targets.alphabet, part)
+        if scorer == JARO_WINKLER:
+            cpu_jaro.fill(many.take(order), few, targets.alphabet, part)
+        else:
+            cpu_scorers.fill(scorer == RATIO, many.take(order), few, targets.alphabet, part)
         (matrix if flipped else matrix.T)[:, start:stop] = part.take(np.argsort(order), axis=1)
 
     over_ranges(fill, groups, least=groups * CELLS_PER_PART // max(cells, 1))

@@ -1,7 +1,4 @@
-"""The CPU's twins of scorers.cuh, which explains their recurrences.
-
-Each fills `out[target, query]`, for queries that come in order of length.
-"""
+"""The CPU's Levenshtein and ratio, the twins of scorers.cuh, which explains their recurrences."""
 
 from typing import Any
 
@@ -9,7 +6,6 @@ import numpy as np
 
 from pairmill.kernels.cores import compiled, inlined
 from pairmill.kernels.edits import traceback
-from pairmill.kernels.edits.scorers import JARO_WINKLER, RATIO, Scorer
 from pairmill.kernels.edits.sequences import Spans
 from pairmill.kernels.edits.traceback import ONE, STRIPE, ZERO
 from pairmill.kernels.simd import LANES, load, store
@@ -17,20 +13,6 @@ from pairmill.kernels.simd import LANES, load, store
 WORD = 16  # rows of a query in one lane; with more, a step no longer fits in AVX2's registers
 FEWEST_LANES = 5  # fewer queries are quicker one by one
 LANE_MASKS = 2**24  # words that the masks of one set of lanes may take
-LONGEST_PREFIX, PREFIX_WEIGHT, BOOSTED_ABOVE = 4, 0.1, 0.7  # Winkler's
-
-
-def fill(
-    scorer: Scorer,
-    queries: Spans,
-    targets: Spans,
-    alphabet: int,
-    out: np.ndarray,
-) -> None:
-    if scorer == JARO_WINKLER:
-        _fill_jaro_winkler(queries, targets, alphabet, out)
-    else:
-        _fill_by_lanes(scorer == RATIO, queries, targets, alphabet, out)
 
 
 @inlined
@@ -39,9 +21,8 @@ def fits_lanes(longest: int, alphabet: int) -> bool:
 
 
 @compiled
-def _fill_by_lanes(
-    ratio: bool, queries: Spans, targets: Spans, alphabet: int, out: np.ndarray
-) -> None:
+def fill(ratio: bool, queries: Spans, targets: Spans, alphabet: int, out: np.ndarray) -> None:
+    """Fills `out[target, query]`, for queries that come in order of length."""
     masks = np.zeros(alphabet, np.uint64)
     for first in range(0, len(queries.starts), LANES):
         stop = min(first + LANES, len(queries.starts))
@@ -159,23 +140,23 @@ def _common(rows: np.ndarray, columns: np.ndarray, masks: np.ndarray) -> int:
     border, length = np.zeros(len(columns), np.uint8), 0
     for top in range(0, len(rows), STRIPE):
         stripe, level = rows[top : top + STRIPE], ~ZERO
-        _mark(stripe, masks)
+        mark(stripe, masks)
         for column, symbol in enumerate(columns):
             level, carries = _advance_common(masks[symbol], level, np.uint64(border[column]))
             border[column] = carries >> np.uint64(STRIPE - 1)
-        length += _ones(~level)
-        _unmark(stripe, masks)
+        length += ones(~level)
+        unmark(stripe, masks)
     return length
 
 
 @inlined
-def _mark(rows: np.ndarray, masks: np.ndarray) -> None:
+def mark(rows: np.ndarray, masks: np.ndarray) -> None:
     for row, symbol in enumerate(rows):
         masks[symbol] |= ONE << np.uint64(row)
 
 
 @inlined
-def _unmark(rows: np.ndarray, masks: np.ndarray) -> None:
+def unmark(rows: np.ndarray, masks: np.ndarray) -> None:
     for symbol in rows:
         masks[symbol] = 0
 
@@ -186,98 +167,9 @@ def _ratio(common: int, both: int) -> np.float32:
 
 
 @inlined
-def _ones(word: np.uint64) -> int:
+def ones(word: np.uint64) -> int:
     count = 0
     while word:  # LLVM knows this loop for a population count
         word &= word - ONE
         count += 1
     return count
-
-
-@compiled
-def _fill_jaro_winkler(queries: Spans, targets: Spans, alphabet: int, out: np.ndarray) -> None:
-    masks, firsts = np.zeros(alphabet, np.uint64), np.full(alphabet, -1, np.int32)
-    matched = np.empty(queries.longest + 1, np.int32)
-    for query in range(len(queries.starts)):
-        rows = queries.values[queries.starts[query] :][: queries.lengths[query]]
-        if len(rows) <= STRIPE:
-            _jaro_winkler_of_short(rows, targets, masks, matched, out[:, query])
-            continue
-        for target, start in enumerate(targets.starts):
-            columns = targets.values[start : start + targets.lengths[target]]
-            found = _match_by_chains(rows, columns, _reach(rows, columns), firsts, matched)
-            out[target, query] = _jaro_winkler(rows, columns, *found)
-
-
-@inlined
-def _jaro_winkler_of_short(
-    rows: np.ndarray, targets: Spans, masks: np.ndarray, matched: np.ndarray, out: np.ndarray
-) -> None:
-    _mark(rows, masks)
-    for target, start in enumerate(targets.starts):
-        columns = targets.values[start : start + targets.lengths[target]]
-        found = _match_by_bits(columns, _reach(rows, columns), masks, matched)
-        out[target] = _jaro_winkler(rows, columns, *found)
-    _unmark(rows, masks)
-
-
-@inlined
-def _reach(rows: np.ndarray, columns: np.ndarray) -> int:
-    return max(max(len(rows), len(columns)) // 2 - 1, 0)
-
-
-@inlined
-def _match_by_bits(
-    columns: np.ndarray, reach: int, masks: np.ndarray, matched: np.ndarray
-) -> tuple[int, int]:
-    """Jaro's matches with a query of one word, and how many of them differ when taken in order."""
-    window = ~ZERO >> np.uint64(max(STRIPE - 1 - reach, 0))
-    taken, matches, differences = ZERO, 0, 0
-    for column, symbol in enumerate(columns):
-        free = masks[np.uint32(symbol)] & window & ~taken
-        taken |= free & ~(free - ONE)
-        matched[np.uint32(matches)] = symbol
-        matches += free != ZERO
-        window = window << ONE | np.uint64(column < reach)
-    for place in range(matches):
-        rest = taken & taken - ONE
-        differences += masks[np.uint32(matched[place])] & (taken ^ rest) == ZERO
-        taken = rest
-    return matches, differences
-
-
-@compiled
-def _match_by_chains(
-    rows: np.ndarray, columns: np.ndarray, reach: int, firsts: np.ndarray, matched: np.ndarray
-) -> tuple[int, int]:
-    """The same for any query: each symbol's free rows form a chain. `firsts` is and stays -1."""
-    nexts, taken = np.empty(len(rows), np.int32), np.zeros(len(rows), np.bool_)
-    for row in range(len(rows) - 1, -1, -1):
-        nexts[row], firsts[rows[row]] = firsts[rows[row]], row
-    matches = 0
-    for column, symbol in enumerate(columns):
-        row = firsts[symbol]
-        while 0 <= row < column - reach:
-            row = nexts[row]
-        if 0 <= row <= column + reach:
-            taken[row], matched[matches] = True, symbol
-            matches, row = matches + 1, nexts[row]
-        firsts[symbol] = row
-    place = differences = 0
-    for row, symbol in enumerate(rows):
-        differences += taken[row] and matched[place] != symbol
-        place += taken[row]
-        firsts[symbol] = -1
-    return matches, differences
-
-
-@inlined
-def _jaro_winkler(rows: np.ndarray, columns: np.ndarray, matches: int, differences: int) -> float:
-    if not matches:
-        return 0.0 if len(rows) + len(columns) else 1.0
-    in_order = matches - differences // 2
-    jaro = (matches / len(rows) + matches / len(columns) + in_order / matches) / 3
-    prefix, longest = 0, min(len(rows), len(columns), LONGEST_PREFIX)
-    while prefix < longest and rows[prefix] == columns[prefix]:
-        prefix += 1
-    return jaro + prefix * PREFIX_WEIGHT * (1 - jaro) if jaro > BOOSTED_ABOVE else jaro

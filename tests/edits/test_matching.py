@@ -58,6 +58,13 @@ def test_short_strings(device, scorer):
         np.testing.assert_array_equal(found, expected(scorer, *sides), strict=True)
 
 
+@pytest.mark.parametrize("longest", [33, 65])
+def test_jaro_winkler_of_full_lanes_against_any_length(device, longest):
+    a, b = names(400, longest, 2), [*names(60, 200, 3), ""]
+    found = edits.cdist(a, b, scorer="jaro_winkler", device=device)
+    np.testing.assert_array_equal(found, expected("jaro_winkler", a, b))
+
+
 @pytest.mark.parametrize("symbols", [3, 300])
 @pytest.mark.parametrize("scorer", ["ratio", "jaro_winkler"])
 def test_lengths_around_words_and_stripes(device, scorer, symbols):
