@@ -49,10 +49,8 @@ def _sparse_part(rows: Dataset, items: range, workspace: Workspace) -> Any:
     values, columns = (
         Ragged(rows[key], rows["offsets"]).part(items) for key in ("values", "columns")
     )
-    arrays, shape = (
-        (values.values, columns.values, values.offsets),
-        (len(items), int(rows["shape"][1])),
-    )
+    arrays = values.values, columns.values, values.offsets
+    shape = len(items), int(rows["shape"][1])
     part = scipy.sparse.csr_matrix(arrays, shape, copy=True)
     if workspace.device == "cpu":
         return part

@@ -57,9 +57,8 @@ class Steps:
         """Lines that set the reference above the hypothesis, and mark each error below them."""
         columns: list[list[str]] = []
         used = len(_ROW_LABELS[0])
-        for operation, units in zip(
-            self.operations[utterance].tolist(), self.pairs(utterance), strict=True
-        ):
+        operations = self.operations[utterance].tolist()
+        for operation, units in zip(operations, self.pairs(utterance), strict=True):
             shown = [unit and _shown(unit) for unit in units]
             width = max(1, *(display_width(text) for text in shown if text))
             if columns and used + width > LINE_WIDTH:

@@ -24,7 +24,6 @@ from pairmill.workflows.files.output import (
     check_table_name,
     check_text_name,
     destination,
-    open_compressing,
 )
 
 _FILE = click.Path(allow_dash=True, readable=False, path_type=Path)
@@ -51,6 +50,17 @@ def _single(*names: str, **details: Any) -> Any:
 def _names_a_file(word: str) -> bool:
     """A pipe is one too. `Path` would raise for a long pattern."""
     return word == STDIN or (os.path.exists(word) and not os.path.isdir(word))  # noqa: PTH110, PTH112
+
+
+def _check_names(
+    tables: list[str | None], alignments: str | None, output: str | None, as_json: bool
+) -> None:
+    for table in tables:
+        check_table_name(table)
+    advice = "--per-utterance and --confusions write tables"
+    check_text_name(alignments, advice)
+    json_endings = (".json", ".jsonl", ".ndjson") if as_json else (".json",)  # it is one line
+    check_text_name(output, advice, also=json_endings)
 
 
 @click.command()
@@ -164,17 +174,11 @@ def wer(
     if inputs.count(Path(STDIN)) > 1:
         raise click.UsageError("only one file can come from standard input")
     check_outputs([per_utterance, alignments, confusions, output], inputs)
-    check_table_name(per_utterance)
-    check_table_name(confusions)
-    tables = "--per-utterance and --confusions write tables"
-    check_text_name(alignments, tables)
-    json_endings = (".json", ".jsonl", ".ndjson") if as_json else (".json",)  # it is one line
-    check_text_name(output, tables, also=json_endings)
+    _check_names([per_utterance, confusions], alignments, output, as_json)
 
     from pairmill.workflows.edits import systems, write
     from pairmill.workflows.edits.gathering import gather
     from pairmill.workflows.edits.nbest import read_lists
-    from pairmill.workflows.files.table_output import write_table
 
     settings = Settings("character" if cer else "word", **choices)
     files = [*(hypotheses or [None]), *compare]
@@ -188,16 +192,10 @@ def wer(
     resampling = {"confidence": confidence, "samples": samples, "seed": seed}
     tested = systems.score_all(entries, settings, options, bootstrap, resampling)
     report = write.Report(tested, named > 1 or compared > 1, confidence, worst)
-
-    for path, build in ((per_utterance, report.utterances), (confusions, report.confusions)):
-        if path:
-            table = build()
-            write_table([table], table.schema, path, header=True)
+    report.write_tables(per_utterance, confusions)
     if alignments:
         report.write_alignments(alignments)
-    as_json = as_json or suffix_of(output) == ".json"
-    with open_compressing(output) as file:
-        file.write((report.as_json() if as_json else report.as_text()).encode())
+    report.write_summary(output, as_json or suffix_of(output) == ".json")
 
 
 @click.command()

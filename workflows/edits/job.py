@@ -201,10 +201,8 @@ class MeasureDistances(Job):
         return grid(rows, columns, spanned(down), spanned(across))
 
     def _operands(self, tile: Tile, workspace: Workspace) -> tuple[Ragged, Any, Scorer]:
-        prepare, targets = (
-            back_end("edits", workspace.device).prepare_targets,
-            _strings(self.targets),
-        )
+        prepare = back_end("edits", workspace.device).prepare_targets
+        targets = _strings(self.targets)
         prepared = workspace.cached(
             self.targets, tile.columns, lambda: prepare(targets.part(tile.columns), self.alphabet)
         )

@@ -13,6 +13,7 @@ from pairmill.workflows.edits.alignment import display_width, visible
 from pairmill.workflows.edits.scoring import COUNT_COLUMNS, Comparison, ErrorRate, Scored
 from pairmill.workflows.files.names import PathLike
 from pairmill.workflows.files.output import open_compressing
+from pairmill.workflows.files.table_output import write_table
 
 
 @dataclass(frozen=True)
@@ -48,7 +49,7 @@ class Report:
     def _level(self) -> str:
         return f"{100 * self.confidence:g}% interval"
 
-    def as_text(self) -> str:
+    def _as_text(self) -> str:
         blocks = [self._table_of_systems() if self.tabular else self._summary()]
         if self.systems[0].scored.speakers is not None:
             blocks.append(self._table_of_speakers())
@@ -88,10 +89,8 @@ class Report:
             row = [system.name, _percent(result.error_rate)]
             row += [_span(*system.interval)] if system.interval else []
             row += [str(getattr(result, name)) for name in COUNT_COLUMNS]
-            row += [
-                _percent(result.sentence_error_rate),
-                *[str(result.missing_hypotheses)] * partial,
-            ]
+            row += [_percent(result.sentence_error_rate)]
+            row += [str(result.missing_hypotheses)] * partial
             if change := system.comparison:
                 row += [f"{100 * change.difference:+.2f}", _span(change.low, change.high, "+")]
                 row += [_percent(change.probability_of_improvement)]
@@ -117,11 +116,10 @@ class Report:
             title = "{}: {} ins, {} del, {} sub in {} {}s".format(id, *counts, scored.settings.unit)
             yield [visible(prefix + title), *scored.steps.layout(place)]
 
-    def as_json(self) -> str:
+    def _as_json(self) -> str:
         if self.tabular:
-            return (
-                json.dumps([{"system": it.name} | self._object(it) for it in self.systems]) + "\n"
-            )
+            objects = [{"system": it.name} | self._object(it) for it in self.systems]
+            return json.dumps(objects) + "\n"
         summary = self._object(self.systems[0])
         for second in self.systems[1:]:
             summary["second"] = _totals(second.result)
@@ -145,11 +143,17 @@ class Report:
             summary["worst"] = [row | {"alignment": worst.steps.pairs(at)} for at, row in rows]
         return summary
 
-    def utterances(self) -> pa.Table:
-        return self._stacked([system.scored.table() for system in self._detailed])
+    def write_summary(self, path: PathLike | None, as_json: bool) -> None:
+        with open_compressing(path) as file:
+            file.write((self._as_json() if as_json else self._as_text()).encode())
 
-    def confusions(self) -> pa.Table:
-        return self._stacked([system.result.confusions() for system in self._detailed])
+    def write_tables(self, utterances: PathLike | None, confusions: PathLike | None) -> None:
+        if utterances:
+            table = self._stacked([system.scored.table() for system in self._detailed])
+            write_table([table], table.schema, utterances, header=True)
+        if confusions:
+            table = self._stacked([system.result.confusions() for system in self._detailed])
+            write_table([table], table.schema, confusions, header=True)
 
     def _stacked(self, tables: Sequence[pa.Table]) -> pa.Table:
         """The systems' tables as one, which names each row's system if it must."""

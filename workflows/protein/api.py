@@ -106,8 +106,8 @@ def search(
         no_self=no_self,
     )
     chosen = choose_columns(columns)
-    scheme = Scheme(
-        *(mode, matrix, match, mismatch, gap_open, gap_extend, db_size),
+    scheme = replace(
+        Scheme(mode, matrix, match, mismatch, gap_open, gap_extend, db_size),
         adjust=adjust,
         mask=mask,
         mask_lowercase=mask_lowercase,

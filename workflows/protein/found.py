@@ -53,11 +53,9 @@ class Found:
 
     @cached_property
     def frames(self) -> np.ndarray:
-        return (
-            np.ones(len(self), np.int32)
-            if self.reads is None
-            else FRAMES[self["query"] % len(FRAMES)]
-        )
+        if self.reads is None:
+            return np.ones(len(self), np.int32)
+        return FRAMES[self["query"] % len(FRAMES)]
 
     def first(self, side: str) -> np.ndarray:
         """Where the alignment starts, from 1. On a read's other strand that is its greater end."""
@@ -137,12 +135,10 @@ class Found:
     def recounted(self) -> "Found":
         """With the identities and positives of the real letters, where the job saw masks."""
         is_equal = self.letters("query") == self.letters("target")
+        marks = {"identities": is_equal, "positives": is_equal | self.is_positive()}
         counts = {
             name: np.diff(np.searchsorted(np.flatnonzero(marked), self.path_offsets))
-            for name, marked in (
-                ("identities", is_equal),
-                ("positives", is_equal | self.is_positive()),
-            )
+            for name, marked in marks.items()
         }
         return replace(self, result=self.result | counts)
 
@@ -154,11 +150,7 @@ class Found:
 
     def batches(self, most: int) -> Iterator["Found"]:
         """Of whole pairs."""
-        offsets = (
-            self.pair_offsets
-            if len(self) > most
-            else np.array([0, len(self)] if len(self) else [0])
-        )
+        offsets = self.pair_offsets if len(self) > most else np.unique([0, len(self)])
         for pairs in split_weighted(offsets, most):
             start, stop = offsets[[pairs.start, pairs.stop]]
             result = {name: rows[start:stop] for name, rows in self.result.items()}

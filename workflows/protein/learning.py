@@ -33,9 +33,8 @@ class Learner:
         check_sequences(queries, range(count))
         self.built = Profiles.blank(len(queries["codes"]))
         self._is_given = "profile" in queries.names
-        self.table = (
-            queries["profile"] if self._is_given else search.scoring.matrix[queries["codes"]]
-        )
+        matrix = search.scoring.matrix
+        self.table = queries["profile"] if self._is_given else matrix[queries["codes"]]
         # A plain query gets a profile even without relatives; a given profile is then kept.
         self._relatives = np.full(count, 0 if self._is_given else -1)
         self._active = np.arange(count if len(search.targets["lengths"]) else 0)
@@ -48,19 +47,12 @@ class Learner:
             self._round(for_step(options, f"profiles-{self.rounds + 1}"))
 
     def _round(self, options: RunOptions) -> None:
-        active, codes = self._active, self._search.queries["codes"]
-        starts, lengths = (self._search.queries[name][active] for name in ("offsets", "lengths"))
-        residues, rows = gather(codes, starts, lengths), positions_in(starts, lengths)
+        active, queries = self._active, self._search.queries
+        starts, lengths = queries["offsets"][active], queries["lengths"][active]
+        residues, rows = gather(queries["codes"], starts, lengths), positions_in(starts, lengths)
         arrays = {"codes": residues.values, "offsets": residues.offsets, "lengths": lengths}
         arrays |= {"profile": self.table[rows]} if self._has_profiles else {}
-        excluded = self._search.excluded
-        excluded = excluded and Dataset(
-            queries=excluded["queries"][active], targets=excluded["targets"]
-        )
-        job = Enrich.like(
-            self._search, Dataset(**arrays), self.statistics, excluded, self._inclusion
-        )
-        found = concatenate(run(job, options))
+        found = concatenate(run(self._job(Dataset(**arrays)), options))
 
         has_gained = found["relatives"] > self._relatives[active]
         self._relatives[active[has_gained]] = found["relatives"][has_gained]
@@ -72,6 +64,11 @@ class Learner:
         self.table[rows[is_new]] = amino_table(found["scores"][is_new], residues.values[is_new])
         gaining = np.count_nonzero(self._relatives[self._active] > 0)
         log.info(f"round {self.rounds}: {gaining:,} of {len(active):,} queries gained hits")
+
+    def _job(self, active: Dataset) -> Enrich:
+        if keys := self._search.excluded:
+            keys = Dataset(queries=keys["queries"][self._active], targets=keys["targets"])
+        return Enrich.like(self._search, active, self.statistics, keys, self._inclusion)
 
     @property
     def _has_profiles(self) -> bool:

@@ -67,9 +67,8 @@ class Request:
 
     def _check_range(self) -> None:
         m, n, scoring = (self._frames or self.queries).longest, self.targets.longest, self.scoring
-        peak = (
-            int(scoring.matrix.max()) if self.queries.profile is None else self.queries.profile_peak
-        )
+        is_plain = self.queries.profile is None
+        peak = int(scoring.matrix.max()) if is_plain else self.queries.profile_peak
         depth = 0 if scoring.mode == Mode.LOCAL else (m + n) * scoring.gap_extend
         if max(peak * min(m, n), depth) >= SCORE_LIMIT:
             raise InputError(f"sequences of {m:,} and {n:,} residues could score beyond ±2^30")
@@ -93,10 +92,8 @@ class Request:
         statistics = self._statistics(columns, required)
         for_filters = Detail.COUNTS if filters.need_alignments else Detail.SCORE
         queries, targets = self._as_scored()
-        is_masked = (
-            queries is not (self.queries if self._frames is None else self._frames).data
-            or targets is not self.targets.data
-        )
+        unmasked = self.queries if self._frames is None else self._frames
+        is_masked = queries is not unmasked.data or targets is not self.targets.data
         recounts = is_masked and bool(filters.min_identity or OF_LETTERS.intersection(columns))
         job = Search(
             queries,

@@ -105,11 +105,10 @@ def blast_matrix(name: str) -> np.ndarray:
 def _read_matrix(path: PathLike) -> np.ndarray:
     """A line of letters, then a row for each: the query's letter and its scores."""
     name = name_of(path)
+    text = read_text(path, MOST_MATRIX_BYTES).upper()
     lines = [
         (f"{name}, line {number}", words)
-        for number, line in enumerate(
-            read_text(path, MOST_MATRIX_BYTES).upper().split("\n"), start=1
-        )
+        for number, line in enumerate(text.split("\n"), start=1)
         if (words := line.partition("#")[0].split())
     ]
     if not lines:

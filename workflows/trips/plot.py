@@ -104,10 +104,8 @@ def plot_tour(model: Model, tour: np.ndarray, path: PathLike, title: str) -> Non
     from matplotlib.collections import LineCollection
     from matplotlib.figure import Figure
 
-    tour, degrees = (
-        np.concatenate([[DEPOT], tour.astype(np.int64), [DEPOT]]),
-        model.stops["degrees"],
-    )
+    tour = np.concatenate([[DEPOT], tour.astype(np.int64), [DEPOT]])
+    degrees = model.stops["degrees"]
     places = np.vstack([degrees, model.depot])
     rows = model.rows_of(tour)  # the depot is row -1
     route, is_served = unit_vectors(places)[rows], np.isin(np.arange(len(places)), rows[rows >= 0])

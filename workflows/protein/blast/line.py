@@ -96,7 +96,9 @@ class BlastLine:
             with open_compressing(output):
                 return
         rounds = Rounds(
-            *(self.num_iterations, self.inclusion_ethresh, self.out_ascii_pssm),
+            iterations=self.num_iterations,
+            inclusion_evalue=self.inclusion_ethresh,
+            profiles_out=self.out_ascii_pssm,
             after_last=self.save_pssm_after_last_round,
             as_psiblast=True,
         )

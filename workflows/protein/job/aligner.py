@@ -47,9 +47,8 @@ class Aligner:
         """Within `windows`, a pair keeps its whole sequences' matrix and coordinates."""
         traced = max(detail, Detail.COUNTS) if self.bias else detail
         parts = [no_alignments(traced)]
-        for run in split_count(
-            len(query), min(MOST_AT_ONCE, self.scratch_bytes / 2 / MATRIX_BYTES)
-        ):
+        at_once = min(MOST_AT_ONCE, self.scratch_bytes / 2 / MATRIX_BYTES)
+        for run in split_count(len(query), at_once):
             rows = slice(run.start, run.stop)
             own = windows and Windows(*(edge[rows] for edge in windows))
             parts.append(self._align((query[rows], target[rows]), traced, own))

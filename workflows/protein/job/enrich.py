@@ -57,7 +57,9 @@ class Enrich(Search):
     ) -> "Enrich":
         """With the targets, the scoring and the filter of `search`, but none of its cut-offs."""
         return cls(
-            *(queries, search.targets, search.scoring),
+            queries,
+            search.targets,
+            search.scoring,
             top=min(MOST_RELATIVES, len(search.targets["lengths"])),
             min_score=None,
             e_value=max(NEAR_MISS, inclusion),

@@ -50,9 +50,8 @@ def read_fasta(name: str, chunks: Iterable[bytes]) -> Iterator[Records]:
     """The file's records, in batches of a few chunks."""
     count, line, warned = 0, 1, False
     try:
-        for records, lines, foreign in parsed_in_order(
-            partial(_parse, name), _pieces(name, chunks)
-        ):
+        parsed = parsed_in_order(partial(_parse, name), _pieces(name, chunks))
+        for records, lines, foreign in parsed:
             if foreign and not warned:
                 decode(foreign[1], f"{name}, line {line + foreign[0]}")  # for its warning
                 warned = True
