@@ -1,16 +1,17 @@
 // Simulated annealing of trips, two pieces at a time. pair.cuh has the prices.
 //
 // A block takes the next meeting of two pieces from a list, waits until their earlier meetings are
-// over, and makes a few passes over them in shared memory. In a pass:
+// over, and loads them into shared memory. Then:
 //
-//  1. Each thread takes a stop, and finds one near it: in the other piece, or for the last
-//     LANES - TRADERS threads in its own.
-//  2. It prices TRIES random moves that bring the two together, and keeps the most promising.
+//  1. Each thread takes a stop, and finds one near it: in the other piece, or for the last few
+//     threads in its own.
+//  2. It prices TRIES random moves that bring the two together, and keeps the first that fits
+//     and passes, or else the most promising.
 //  3. A full vehicle blocks nearly every move, so a thread whose move does not fit looks through
 //     the others' for the cheapest that makes room. That tries some thousands of double moves, all
 //     made of cheap halves, for the price of a few single ones.
 //  4. The offers that pass Metropolis' test are taken one by one, as long as they still fit, pass
-//     and share no leg. They are applied together, and the sums are made once.
+//     and share no leg. They are applied together, as the pieces are stored.
 //
 // A piece holds at most ROOM stops. Ties go to the earlier try and the lower thread, and offers are
 // taken in turn from a random thread. Random bits depend only on the seed and on the meeting's
@@ -38,23 +39,24 @@ struct Slack {
 
 struct Board {
     Pair pair;
-    int stops[2][2 * ROOM];  // before and after a pass
+    int stops[2 * ROOM];
     Move moves[LANES];
-    alignas(16) float2 briefs[TRADERS];  // each move's price, and the weight that it shifts
+    alignas(16) float2 briefs[LANES];  // each move's price, and the weight that it shifts
     short own[LANES], near[LANES], partners[LANES], taken[LANES];
     int next[MOST_TAKINGS];  // for each taking, the first thread in turn that has an offer
     int entry;
 };
 
-// Among every `stride`-th position, which lets the second and third nearest have their turn. In the
-// stop's own piece, it and those beside it do not count.
+// Among every `stride`-th position, which lets the second nearest have its turn. In the stop's own
+// piece, it and those beside it do not count.
 __device__ int nearest(const Pair& pair, int stop, Ends among, int stride, Bits bits) {
     const unsigned beside = among.first < stop && stop < among.last ? 3 : 0;
+    const Spot own = pair.spots[stop];
     int found = among.first;
     float least = NEVER;
 #pragma unroll 4
     for (int at = among.first + below(bits, 0, stride); at <= among.last; at += stride) {
-        const float chord = pair.squared_chord(stop, at);
+        const float chord = squared_chord(own, pair.spots[at]);
         if (chord < least & unsigned(at - stop + 1) >= beside) least = chord, found = at;
     }
     return found;
@@ -111,15 +113,18 @@ __device__ Move propose(const Board& board, Ends here, Ends there, int traders, 
 // The lane whose move best makes room for this one's, and in `price` what both cost together.
 __device__ int find_partner(const Board& board, const Move& move, float least, float most,
                             float& price) {
+    const float middle = (least + most) / 2, reach = (most - least) / 2;
     int partner = NOBODY;
-    for (int base = 0; base < TRADERS; base += WARP) {
-        unsigned hopeful = 0;  // first without a branch, which nearly every lane would make all take
+#pragma unroll 1
+    for (int base = 0; base < LANES; base += WARP) {
+        // First without a branch, which nearly every lane would make all take: a sign bit for each.
+        const float bound = price - move.change;
+        unsigned hopeful = 0;
 #pragma unroll
-        for (int lane = 0; lane < WARP; ++lane) {
+        for (int lane = WARP - 1; lane >= 0; --lane) {
             const float2 brief = board.briefs[base + lane];
-            if (brief.x < price - move.change & least <= brief.y & brief.y <= most) {
-                hopeful |= 1u << lane;
-            }
+            const float miss = fmaxf(brief.x - bound, fabsf(brief.y - middle) - reach);
+            hopeful = __funnelshift_l(__float_as_uint(miss), hopeful, 1);
         }
         for (; hopeful; hopeful &= hopeful - 1) {
             const int lane = base + __ffs(hopeful) - 1;
@@ -132,19 +137,23 @@ __device__ int find_partner(const Board& board, const Move& move, float least, f
 }
 
 // Steps 1 to 4. Gives the number of moves in `board.taken`.
-__device__ int choose(Board& board, int size, Slack slack, float temperature, float toll, Bits key) {
+__device__ int choose(Board& board, const float* heats, int size, Slack slack, float temperature,
+                      float toll, Bits key) {
     const Pair& pair = board.pair;
     const int lane = threadIdx.x, split = pair.split, count = size - 4;
     const Bits shared = random_bits(key, LANES), own_key = random_bits(key, lane);
-    const bool trades = lane < TRADERS;
-    const int traders = min(count, TRADERS), peers = trades ? traders : min(count, LANES - TRADERS);
-    const int rank = trades ? lane : lane - TRADERS;
+    const int most_traders = size > ROOM ? LONG_TRADERS : TRADERS;
+    const bool trades = lane < most_traders;
+    const int traders = min(count, most_traders);
+    const int peers = trades ? traders : min(count, LANES - most_traders);
+    const int rank = trades ? lane : lane - most_traders;
     const bool works = rank < peers;
 
     int stop = works ? 1 + (rank * count + below(shared, 0, count)) / peers : 1;
     if (stop >= split - 1) stop += 2;
+    const float heat = __ldg(&heats[board.stops[stop]]);
     const Ends here(stop >= split, split, size), there((stop >= split) != trades, split, size);
-    const int stride = STRIDE0 + below(shared, 16, STRIDES);
+    const int stride = below(shared, 16, STRIDE_ODDS) ? 1 : 2;
     const Bits bits = random_bits(own_key, TRIES);
     const int near = works && below(shared, 48, STRAY_ODDS)
                          ? nearest(pair, stop, there, stride, bits)
@@ -154,7 +163,7 @@ __device__ int choose(Board& board, int size, Slack slack, float temperature, fl
     __syncthreads();
 
     const float chance = (float(unsigned(own_key) >> 8) + 1) * 0x1p-24f;
-    const float threshold = -temperature * __logf(chance);
+    const float threshold = -temperature * heat * __logf(chance);
     const float margin = ROUNDING * (pair.loads[split - 1].x + pair.loads[size - 1].x);
     const float least = float(slack.least) - margin, most = float(slack.most) + margin;
     Move move = {1, 1, 1, 1, 0, 0, NEVER, 0, 0};
@@ -168,19 +177,19 @@ __device__ int choose(Board& board, int size, Slack slack, float temperature, fl
             const float shift = pair.side(tried) * tried.gain;
             const float excess = fmaxf(fmaxf(shift - most, least - shift), 0);
             const bool passes = excess == 0 && tried.change < threshold;
-            const float merit = passes ? PRIORITY : tried.change + toll * excess;
+            const float merit = passes ? -NEVER : tried.change + toll * heat * excess;
             if (merit < best) best = merit, move = tried;
         }
     }
     const float shift = pair.side(move) * move.gain;
     board.moves[lane] = move;
-    if (trades) board.briefs[lane] = make_float2(move.change, shift);
+    board.briefs[lane] = make_float2(move.change, shift);
     __syncthreads();
 
     int partner = NOBODY, stops = pair.size_shift(move);
     double weight = pair.weight_shift(move);
     float price = move.change;
-    if (PARTNERS && !slack.allows(weight, stops)) {
+    if (!slack.allows(weight, stops)) {
         price = threshold;
         partner = find_partner(board, move, least - shift, most - shift, price);
         if (partner == NOBODY) {
@@ -238,7 +247,7 @@ __device__ int destination(const Board& board, int taken, int at) {
 __global__ void __launch_bounds__(LANES, BLOCKS)
     anneal(Ground ground, Pieces pieces, int count, const int* __restrict__ partners,
            const int* __restrict__ askers, int first_step, int steps,
-           const float* __restrict__ temperatures, Bits seed, int* over, int* begun, float toll) {
+           const float* __restrict__ temperatures, float toll, Bits seed, int* over, int* begun) {
     __shared__ Board board;
     Pair& pair = board.pair;
     const int lane = threadIdx.x, half = lane / (LANES / 2), helper = lane % (LANES / 2);
@@ -260,64 +269,50 @@ __global__ void __launch_bounds__(LANES, BLOCKS)
         }
         __syncthreads();
 
-        int split = __ldcg(&pieces.sizes[a]), now = 0;
-        const int size = split + __ldcg(&pieces.sizes[b]);
+        const int split = __ldcg(&pieces.sizes[a]), size = split + __ldcg(&pieces.sizes[b]);
         const double limits[] = {__ldcg(&pieces.limits[a]), __ldcg(&pieces.limits[b])};
+        int* const rows[] = {pieces.stops + pieces.starts[a], pieces.stops + pieces.starts[b]};
         const int rooms[] = {int(pieces.starts[a + 1] - pieces.starts[a]),
                              int(pieces.starts[b + 1] - pieces.starts[b])};
         const bool share_a_trip = pieces.trips[a] == pieces.trips[b];
-        int* const row = pieces.stops + pieces.starts[piece];
-        const Ends before(half, split, size);
-        for (int at = before.first + helper; at <= before.last; at += LANES / 2) {
-            board.stops[now][at] = __ldcg(&row[at - before.first]);
+        for (int at = lane; at < size; at += LANES) {
+            const int stop = __ldcg(at < split ? &rows[0][at] : &rows[1][at - split]);
+            board.stops[at] = stop;
+            pair.spots[at] = __ldg(&ground.spots[stop]);
+            pair.delivered[at] = __ldg(&ground.weights[stop]);
         }
-
-        double shifted = 0;
-        bool is_stale = true;
-        for (int pass = 0; pass < PASSES && size > 4; ++pass) {
-            if (is_stale) {
-                __syncthreads();
-                for (int at = lane; at < size; at += LANES) {
-                    const int stop = board.stops[now][at];
-                    const float4 spot = __ldg(&ground.spots[stop]);
-                    pair.spots[at] = spot, pair.reaches[at] = spot.w;
-                    pair.delivered[at] = __ldg(&ground.weights[stop]);
-                }
-                if (lane == 0) pair.split = split;
-                __syncthreads();
-                if (helper < WARP) {
-                    const Ends ends(half, split, size);
-                    add_up(pair, ends.first, ends.last + 1, pieces.leads[piece], pieces.beyonds[piece]);
-                }
-                __syncthreads();
-            }
-            const Slack slack = {
-                share_a_trip ? -NEVER : fmin(pair.delivered[size - 1] - limits[1], 0.),
-                share_a_trip ? NEVER : fmax(limits[0] - pair.delivered[split - 1], 0.),
-                size - split - rooms[1], rooms[0] - split};
-            const Bits key = random_bits(seed, (Bits(first_step + step) * count + a) * PASSES + pass);
-            const int taken = choose(board, size, slack, temperatures[first_step + step], toll, key);
-            if ((is_stale = taken > 0)) {
-                for (int at = lane; at < size; at += LANES) {
-                    board.stops[now ^ 1][destination(board, taken, at)] = board.stops[now][at];
-                }
-                for (int move = 0; move < taken; ++move) {
-                    split += pair.size_shift(board.moves[board.taken[move]]);
-                    if (share_a_trip) shifted += pair.weight_shift(board.moves[board.taken[move]]);
-                }
-                now ^= 1;
-            }
+        if (lane == 0) pair.split = split;
+        __syncthreads();
+        if (helper < WARP) {
+            const Ends ends(half, split, size);
+            add_up(pair, ends.first, ends.last + 1, pieces.leads[piece], pieces.beyonds[piece]);
         }
         __syncthreads();
 
-        const Ends after(half, split, size);
-        for (int at = after.first + helper; at <= after.last; at += LANES / 2) {
-            row[at - after.first] = board.stops[now][at];
-            if (after.first < at && at < after.last) pieces.owners[board.stops[now][at]] = piece;
-        }
-        if (helper == 0) {
-            pieces.sizes[piece] = after.last + 1 - after.first;
-            pieces.limits[piece] = half ? limits[1] - shifted : limits[0] + shifted;
+        const Slack slack = {share_a_trip ? -NEVER : fmin(pair.delivered[size - 1] - limits[1], 0.),
+                             share_a_trip ? NEVER : fmax(limits[0] - pair.delivered[split - 1], 0.),
+                             size - split - rooms[1], rooms[0] - split};
+        const Bits key = random_bits(seed, Bits(first_step + step) * count + a);
+        const float temperature = temperatures[first_step + step];
+        const int taken =
+            size > 4 ? choose(board, ground.heats, size, slack, temperature, toll, key) : 0;
+        if (taken) {
+            int border = split;
+            double shifted = 0;
+            for (int number = 0; number < taken; ++number) {
+                const Move& move = board.moves[board.taken[number]];
+                border += pair.size_shift(move);
+                if (share_a_trip) shifted += pair.weight_shift(move);
+            }
+            for (int at = lane; at < size; at += LANES) {
+                const int to = destination(board, taken, at), stop = board.stops[at];
+                *(to < border ? &rows[0][to] : &rows[1][to - border]) = stop;
+                if ((to < border) != (at < split)) pieces.owners[stop] = to < border ? a : b;
+            }
+            if (lane == 0) {
+                pieces.sizes[a] = border, pieces.sizes[b] = size - border;
+                pieces.limits[a] = limits[0] + shifted, pieces.limits[b] = limits[1] - shifted;
+            }
         }
         __threadfence();
         __syncthreads();

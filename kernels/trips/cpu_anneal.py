@@ -28,17 +28,16 @@ from pairmill.kernels.trips.cpu_pair import (
 from pairmill.kernels.trips.pieces import (
     LANES,
     LEEWAY,
+    LONG_TRADERS,
     MOST_TAKINGS,
     NOBODY,
     OTHER_LENGTHS,
     OWN_LENGTHS,
-    PASSES,
     ROOM,
     SHIFTS,
     STRAY_ODDS,
     STRETCHES,
-    STRIDE0,
-    STRIDES,
+    STRIDE_ODDS,
     TAILS,
     TRADERS,
     TRIES,
@@ -48,10 +47,9 @@ from pairmill.kernels.trips.pieces import (
     bearing_reach,
     below,
     random_bits,
-    toll_of,
 )
 
-THREAD_STOPS = 300  # in a round; fewer do not repay waking a thread
+THREAD_STOPS = 300  # fewer do not repay waking a thread
 
 Ends = tuple[int, int]  # the positions of a piece's anchors
 
@@ -75,76 +73,64 @@ def load_ground(ground: Ground) -> Ground:
     return ground
 
 
-def anneal(
-    ground: Ground, pieces: Pieces, temperatures: np.ndarray, seed: int, detour: float
-) -> Pieces:
+def anneal(ground: Ground, pieces: Pieces, temperatures: np.ndarray, seed: int) -> Pieces:
     """A step at each temperature, in place. Each step's meetings are spread over the cores."""
     threads = max(1, min(core_count(), int(pieces.sizes.sum()) // THREAD_STOPS))
-    reach, toll = bearing_reach(ground, pieces), toll_of(ground, detour)
+    reach = bearing_reach(ground, pieces)
     for step, temperature in enumerate(temperatures.tolist()):
         pairs = match(ground, pieces, reach, seed + 1, step)
-        meet = partial(_meet, ground, pieces, step, temperature, toll, seed)
+        meet = partial(_meet, ground, pieces, step, temperature, seed)
         on_all_cores(meet, [pairs[part::threads].copy() for part in range(threads)])
     return pieces
 
 
 @compiled
 def _meet(
-    ground: Ground,
-    pieces: Pieces,
-    step: int,
-    temperature: float,
-    toll: float,
-    seed: int,
-    pairs: np.ndarray,
+    ground: Ground, pieces: Pieces, step: int, temperature: float, seed: int, pairs: np.ndarray
 ) -> None:
     figures, lanes = np.zeros(2 * ROOM * FIGURES), np.zeros(LANES, _LANE)
-    stops, moved = np.empty(2 * ROOM, np.int32), np.empty(2 * ROOM, np.int32)
-    taken, starts, limits = np.empty(2 * MOST_TAKINGS, np.int64), pieces.starts, pieces.limits
+    stops, taken = np.empty(2 * ROOM, np.int32), np.empty(2 * MOST_TAKINGS, np.int64)
+    starts, limits = pieces.starts, pieces.limits
     for number in range(len(pairs)):
         a, b = pairs[number, 0], pairs[number, 1]
         split: Any = np.int64(pieces.sizes[a])
         size, share_a_trip = split + pieces.sizes[b], pieces.trips[a] == pieces.trips[b]
+        if size == 4:
+            continue
         for at in range(size):
             stops[at] = pieces.stops[starts[a] + at if at < split else starts[b] + at - split]
-        count, lead = 1, 0.0
-        for pass_ in range(PASSES if size > 4 else 0):
-            if count:
-                lead = pieces.leads[a] + add_up(ground, stops, figures, 0, split, pieces.beyonds[a])
-                lead -= add_up(ground, stops, figures, split, size, pieces.beyonds[b])
-                lead -= pieces.leads[b]
-            pair = Pair(figures, split, size, lead)
-            slack = Slack(
-                -NEVER
-                if share_a_trip
-                else min(figure(figures, size - 1, DELIVERED) - limits[b], 0),
-                NEVER
-                if share_a_trip
-                else max(limits[a] - figure(figures, split - 1, DELIVERED), 0),
-                size - split - (starts[b + 1] - starts[b]),
-                starts[a + 1] - starts[a] - split,
-            )
-            key = random_bits(seed, (step * len(limits) + a) * PASSES + pass_)
-            _find_moves(pair, lanes, slack, temperature, toll, key)
-            _make_offers(pair, lanes, slack)
-            count = _take_offers(
-                pair, lanes, slack, taken, below(random_bits(key, LANES), 32, LANES)
-            )
-            if count:
-                for at in range(size):
-                    moved[_destination(lanes, taken, count, at)] = stops[at]
-                stops, moved = moved, stops
-            for lane in taken[:count]:
-                move = _move_of(lanes[lane])
-                split += side(pair, move) * growth(move)
-                if share_a_trip:
-                    limits[a] += lanes[lane].shift
-                    limits[b] -= lanes[lane].shift
-        for at in range(size):
-            pieces.stops[starts[a] + at if at < split else starts[b] + at - split] = stops[at]
-            if 0 < at < split - 1 or split < at < size - 1:
-                pieces.owners[stops[at]] = a if at < split else b
-        pieces.sizes[a], pieces.sizes[b] = split, size - split
+        lead = pieces.leads[a] + add_up(ground, stops, figures, 0, split, pieces.beyonds[a])
+        lead -= pieces.leads[b] + add_up(ground, stops, figures, split, size, pieces.beyonds[b])
+        pair = Pair(figures, split, size, lead)
+        slack = Slack(
+            -NEVER if share_a_trip else min(figure(figures, size - 1, DELIVERED) - limits[b], 0),
+            NEVER if share_a_trip else max(limits[a] - figure(figures, split - 1, DELIVERED), 0),
+            size - split - (starts[b + 1] - starts[b]),
+            starts[a + 1] - starts[a] - split,
+        )
+        key = random_bits(seed, step * len(limits) + a)
+        _find_stops(pair, lanes, key)
+        _find_moves(ground, stops, pair, lanes, slack, temperature, key)
+        _make_offers(pair, lanes, slack)
+        count = _take_offers(pair, lanes, slack, taken, below(random_bits(key, LANES), 32, LANES))
+        border = split
+        for lane in taken[:count]:
+            move = _move_of(lanes[lane])
+            border += side(pair, move) * growth(move)
+            if share_a_trip:
+                limits[a] += lanes[lane].shift
+                limits[b] -= lanes[lane].shift
+        for at in range(size if count else 0):
+            to = _destination(lanes, taken, count, at)
+            pieces.stops[starts[a] + to if to < border else starts[b] + to - border] = stops[at]
+            if (to < border) != (at < split):
+                pieces.owners[stops[at]] = a if to < border else b
+        pieces.sizes[a], pieces.sizes[b] = border, size - border
+
+
+@inlined
+def _traders(pair: Pair) -> int:
+    return LONG_TRADERS if pair.size > ROOM else TRADERS
 
 
 @inlined
@@ -214,7 +200,7 @@ def _propose(
     if kind < TAILS:
         length = other_length = ROOM
     elif kind < TAILS + STRETCHES and not is_within:
-        traders = min(pair.size - 4, TRADERS)
+        traders = min(pair.size - 4, _traders(pair))
         step = 1 + below(bits, 32, 6 if bits >> 18 & 1 else traders // 4)
         guide = lanes[min(max(lane + (step if forward else -step), 0), traders - 1)]
         reach = guide.near + (bits >> 19 & 1) - edge
@@ -233,15 +219,13 @@ def _propose(
 
 
 @inlined
-def _find_moves(
-    pair: Pair, lanes: np.ndarray, slack: Slack, temperature: float, toll: float, key: int
-) -> None:
-    count, shared = pair.size - 4, random_bits(key, LANES)
-    stride, offset = STRIDE0 + below(shared, 16, STRIDES), below(shared, 0, count)
+def _find_stops(pair: Pair, lanes: np.ndarray, key: int) -> None:
+    count, traders, shared = pair.size - 4, _traders(pair), random_bits(key, LANES)
+    stride, offset = 1 if below(shared, 16, STRIDE_ODDS) else 2, below(shared, 0, count)
     for number in range(LANES):
-        lane, trades = lanes[number], number < TRADERS
-        peers = min(count, TRADERS if trades else LANES - TRADERS)
-        rank = number if trades else number - TRADERS
+        lane, trades = lanes[number], number < traders
+        peers = min(count, traders if trades else LANES - traders)
+        rank = number if trades else number - traders
         lane.own, lane.change = NOBODY, NEVER
         if rank < peers:
             stop = 1 + np.int64(np.uint32(rank * count + offset) // np.uint32(peers))
@@ -252,14 +236,27 @@ def _find_moves(
                 lane.near = _nearest(pair, lane.own, there, stride, bits)
             else:
                 lane.near = there[0] + below(bits, 0, there[1] - there[0] + 1)
+
+
+@inlined
+def _find_moves(
+    ground: Ground,
+    stops: np.ndarray,
+    pair: Pair,
+    lanes: np.ndarray,
+    slack: Slack,
+    temperature: float,
+    key: int,
+) -> None:
     for number in range(LANES):
         lane, own_key, best = lanes[number], random_bits(key, number), NEVER
         if lane.own == NOBODY:
             continue
         is_second = lane.own >= pair.split
-        here, there = _ends(pair, is_second), _ends(pair, is_second != (number < TRADERS))
+        here, there = _ends(pair, is_second), _ends(pair, is_second != (number < _traders(pair)))
         opposite = _run_opposite_ways(pair, lane.own, lane.near, there)
-        lane.threshold = -temperature * math.log(((own_key >> 8 & 0xFFFFFF) + 1) * 2**-24)
+        heat = ground.heats[stops[lane.own]]
+        lane.threshold = -temperature * heat * math.log(((own_key >> 8 & 0xFFFFFF) + 1) * 2**-24)
         for attempt in range(TRIES):
             bits = random_bits(own_key, attempt)
             x, x_end, y, y_end, turned = _propose(pair, lanes, number, here, there, opposite, bits)
@@ -271,8 +268,9 @@ def _find_moves(
             if excess == 0 and move.change < lane.threshold:
                 _keep(lane, move, shift)
                 break
-            if move.change + toll * excess < best:
-                best = move.change + toll * excess
+            merit = move.change + ground.toll * heat * excess
+            if merit < best:
+                best = merit
                 _keep(lane, move, shift)
 
 
@@ -288,7 +286,7 @@ def _make_offers(pair: Pair, lanes: np.ndarray, slack: Slack) -> None:
         if _allows(slack, lane):
             continue
         price, least, most = lane.threshold, slack.least - lane.shift, slack.most - lane.shift
-        for candidate in range(min(pair.size - 4, TRADERS)):
+        for candidate in range(min(pair.size - 4, _traders(pair))):
             other = lanes[np.uint64(candidate)]
             both = move.change + other.change
             if (both < price) & (least <= other.shift) & (other.shift <= most):

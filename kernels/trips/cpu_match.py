@@ -31,9 +31,10 @@ def match(ground: Ground, pieces: Pieces, reach: int, seed: int, step: int) -> n
         key = random_bits(seed, step * CALLS + call)
         for piece in range(count):
             asked[piece] = NOBODY
+            by_bearing = below(random_bits(key, piece), 0, 16) < BY_BEARING
             for search in range(SEARCHES if is_free[piece] else 0):
                 bits = random_bits(random_bits(key, piece), search)
-                other = _acquaintance(ground, pieces, reach, piece, bits)
+                other = _acquaintance(ground, pieces, reach, piece, by_bearing, bits)
                 if other != NOBODY and other != piece and is_free[other]:
                     asked[piece], claim = other, _claim(key, call, piece)
                     claims[piece] = max(claims[piece], claim)
@@ -54,12 +55,14 @@ def _claim(key: int, call: int, piece: int) -> int:
 
 
 @inlined
-def _acquaintance(ground: Ground, pieces: Pieces, reach: int, piece: int, bits: int) -> int:
+def _acquaintance(
+    ground: Ground, pieces: Pieces, reach: int, piece: int, by_bearing: bool, bits: int
+) -> int:
     size, count = pieces.sizes[piece] - 2, len(pieces.sizes)
     if size == 0 or count <= FEW_PIECES:
         return any_below(bits, count)
     stop = pieces.stops[pieces.starts[piece] + 1 + below(bits, 0, size)]
-    if below(bits, 16, 16) >= BY_BEARING:
+    if not by_bearing:
         return pieces.owners[ground.near[stop, any_below(bits, ground.near.shape[1])]]
     rank = ground.bearing_ranks[stop] + any_below(bits, 2 * reach + 1) - reach
     return pieces.owners[ground.by_bearing[rank % len(ground.by_bearing)]]

@@ -7,18 +7,23 @@ from scipy.spatial import KDTree
 
 from pairmill.kernels.cores import compiled, core_count, on_all_cores, read_only
 from pairmill.kernels.trips.layout import DEPOT
-from pairmill.kernels.trips.pieces import Ground, arc
+from pairmill.kernels.trips.pieces import TOLL, Ground, arc
 
-NEIGHBOURS = 16
+NEIGHBOURS = 10  # more lead to partners that have less to trade
 JITTER = 1e-10  # radians; parts stops at one place, among which a tree could not search
-FILL = 0.975  # of the capacity; full trips could trade nothing, and spare ones are slow to go
+FILL = 0.99  # of the capacity; full trips could trade nothing, and spare ones are slow to go
 BRIM_GAIN = 0.003  # unless filling trips to the brim saves so much of the cost
 RING_CUTS = 8  # places at which a ring is tried in two
+RING_GAIN = 1e-4  # the least share of its cost that a cut must save
 CURVE_BITS = 30
+BLURS = 4  # times that each stop's detour is replaced by the mean of its neighbours'
+# Heat follows the detours only so far, or stops would drift from cold trips into hot ones.
+HEAT_POWER, LEAST_DETOUR = 0.1, 0.01
+USUAL_DETOURS = 0.99  # the rest count as no larger, or one far stop would overheat all others
 
 
 def survey(points: np.ndarray, weights: np.ndarray, vehicle: float, capacity: float) -> Ground:
-    """`points` are unit vectors. They and `weights` start with the depot's."""
+    """`points` are unit vectors. They and `weights` start with the depot's. The heats are 0."""
     depot, stops = points[0], points[1:]
     chords = (np.linalg.norm(points + sign * depot, axis=1) for sign in (-1, 1))
     spots = np.column_stack([points - stops.mean(axis=0), 2 * np.arctan2(*chords)])
@@ -32,8 +37,9 @@ def survey(points: np.ndarray, weights: np.ndarray, vehicle: float, capacity: fl
     bearing_ranks[by_bearing] = np.arange(len(stops))
     capacity = min(capacity, 2 * weights.sum())
     unit = 2.0 ** math.frexp(vehicle + capacity)[1]  # a power of two rounds nothing
-    tables = spots.astype(np.float32), weights / unit, near, by_bearing, bearing_ranks
-    masses = vehicle / unit, capacity / unit, weights[1:].mean() / unit
+    heats = np.zeros(len(points), np.float32)
+    tables = spots.astype(np.float32), weights / unit, near, by_bearing, bearing_ranks, heats
+    masses = vehicle / unit, capacity / unit, TOLL / (weights[1:].mean() / unit or 1)
     return Ground._make([*map(read_only, tables), *masses])
 
 
@@ -87,7 +93,7 @@ def _in_rings(ground: Ground, ring: np.ndarray, load: float, whole: Priced) -> P
     borders = np.linspace(reaches.min(), reaches.max(), RING_CUTS + 2)[1:-1]
     tried = on_all_cores(halves, borders)
     best = min(tried, key=lambda parts: sum(_cost(priced) for _, priced in parts))
-    if sum(_cost(priced) for _, priced in best) >= _cost(whole):
+    if sum(_cost(priced) for _, priced in best) >= (1 - RING_GAIN) * _cost(whole):
         return whole
     inner, outer = (_in_rings(ground, part, load, priced) for part, priced in best)
     return inner[0] + outer[0], np.append(inner[1], outer[1][1:])
@@ -134,14 +140,23 @@ def _along_curve(columns: np.ndarray, rows: np.ndarray) -> np.ndarray:
     return places
 
 
+def with_heats(ground: Ground, tour: np.ndarray) -> Ground:
+    """Moves cost about as much as the detours of a plain tour, which differ from place to place."""
+    detours = _detours(ground, read_only(tour))
+    for _ in range(BLURS):
+        detours = detours[ground.near].mean(axis=1)
+    usual = detours.clip(max=np.quantile(detours, USUAL_DETOURS)).mean() or detours.mean()
+    heats = usual * (detours / (usual or 1) + LEAST_DETOUR) ** HEAT_POWER
+    return ground._replace(heats=read_only(heats.astype(np.float32)))
+
+
 @compiled
-def mean_detour(ground: Ground, tour: np.ndarray) -> float:
-    """What a stop costs the weight that goes on from it. Moves cost about as much."""
-    total, aboard = 0.0, ground.vehicle
+def _detours(ground: Ground, tour: np.ndarray) -> np.ndarray:
+    """What each stop costs the weight that goes on from it."""
+    costs, aboard = np.zeros(len(ground.weights)), ground.vehicle
     for at in range(len(tour) - 2, 0, -1):
         before, stop, after = tour[at - 1], tour[at], tour[at + 1]
         by_way = arc(ground.spots, before, stop) + arc(ground.spots, stop, after)
-        if stop != DEPOT:
-            total += max(by_way - arc(ground.spots, before, after), 0) * aboard
+        costs[stop] = max(by_way - arc(ground.spots, before, after), 0) * aboard
         aboard = ground.vehicle if stop == DEPOT else aboard + ground.weights[stop]
-    return total / len(ground.by_bearing)
+    return costs

@@ -5,10 +5,11 @@ import numpy as np
 
 from pairmill.kernels.cuda import Kernel, as_struct
 from pairmill.kernels.trips import pieces as tuning
-from pairmill.kernels.trips.pieces import LANES, Ground, Pieces, bearing_reach, toll_of
+from pairmill.kernels.trips.pieces import LANES, Ground, Pieces, bearing_reach
 
 MATCH_THREADS = 1024
-STEPS_AHEAD = 12  # more keep the card busier, but pieces drift away from the partners chosen
+BLOCKS = 6  # on a multiprocessor; more would spill registers
+STEPS_AHEAD = 64  # more keep the card busier, but pieces drift away from the partners chosen
 
 
 def _defines(names: str) -> tuple[tuple[str, int], ...]:
@@ -19,9 +20,9 @@ MATCH = Kernel("trips/match.cu", "match", _defines("CALLS SEARCHES FEW_PIECES BY
 ANNEAL = Kernel(
     "trips/anneal.cu",
     "anneal",
-    _defines("ROOM LANES TRADERS PASSES TRIES MOST_TAKINGS STRAY_ODDS STRIDES LEEWAY")
-    + _defines("TAILS STRETCHES TURNS OWN_LENGTHS OTHER_LENGTHS ROUNDING STRIDE0 SHIFTS")
-    + (("BLOCKS", 6), ("PARTNERS", 1), ("PRIORITY", "-NEVER")),
+    _defines("ROOM LANES TRADERS LONG_TRADERS TRIES MOST_TAKINGS STRIDE_ODDS STRAY_ODDS LEEWAY")
+    + _defines("TAILS STRETCHES TURNS SHIFTS OWN_LENGTHS OTHER_LENGTHS ROUNDING")
+    + (("BLOCKS", BLOCKS),),
 )
 
 
@@ -31,9 +32,7 @@ def load_ground(ground: Ground) -> Ground:
     return copy
 
 
-def anneal(
-    ground: Ground, pieces: Pieces, temperatures: np.ndarray, seed: int, detour: float
-) -> Pieces:
+def anneal(ground: Ground, pieces: Pieces, temperatures: np.ndarray, seed: int) -> Pieces:
     """A step at each temperature. `ground` is on the card, and the pieces are the host's."""
     count, on_card = len(pieces.sizes), Pieces(*map(cupy.asarray, pieces))
     tables = as_struct(*ground.tables), as_struct(*on_card)
@@ -41,13 +40,7 @@ def anneal(
     extent = as_struct(stops, neighbours, count, bearing_reach(ground, pieces))
     partners, askers, asked = cupy.empty((3, STEPS_AHEAD, count), np.int32)
     claims, counters = cupy.empty((STEPS_AHEAD, count), np.uint64), cupy.empty(count + 1, np.int32)
-    heat = (
-        cupy.asarray(temperatures, np.float32),
-        np.uint64(seed),
-        counters,
-        counters[count:],
-        np.float32(toll_of(ground, detour)),
-    )
+    chance = cupy.asarray(temperatures, np.float32), np.float32(ground.toll), np.uint64(seed)
     blocks = min(ANNEAL.resident_blocks(LANES), count // 2)
     for first in range(0, len(temperatures), STEPS_AHEAD):
         steps = min(STEPS_AHEAD, len(temperatures) - first)
@@ -55,5 +48,5 @@ def anneal(
         MATCH.launch(steps, MATCH_THREADS, *tables, extent, *choice)
         counters.fill(0)
         agenda = np.int32(count), partners, askers, np.int32(first), np.int32(steps)
-        ANNEAL.launch(blocks, LANES, *tables, *agenda, *heat)
+        ANNEAL.launch(blocks, LANES, *tables, *agenda, *chance, counters, counters[count:])
     return pieces._replace(stops=on_card.stops.get(), sizes=on_card.sizes.get())

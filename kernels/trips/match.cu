@@ -14,11 +14,11 @@ struct Extent {
 };
 
 __device__ int acquaintance(const Ground& ground, const Pieces& pieces, const Extent& extent,
-                            int piece, Bits bits) {
+                            int piece, bool by_bearing, Bits bits) {
     const int size = pieces.sizes[piece] - 2, stops = extent.stops;
     if (size == 0 || extent.pieces <= FEW_PIECES) return any_below(bits, extent.pieces);
     const int stop = pieces.stops[pieces.starts[piece] + 1 + below(bits, 0, size)];
-    if (below(bits, 16, 16) >= BY_BEARING) {
+    if (!by_bearing) {
         const int rank = any_below(bits, extent.neighbours);
         return pieces.owners[ground.near[stop * extent.neighbours + rank]];
     }
@@ -48,9 +48,10 @@ __global__ void __launch_bounds__(1024)
         __syncthreads();
         for (int piece = threadIdx.x; piece < count; piece += blockDim.x) {
             asked[piece] = NOBODY;
+            const bool by_bearing = below(random_bits(key, piece), 0, 16) < BY_BEARING;
             for (int search = 0; search < SEARCHES && partners[piece] == NOBODY; ++search) {
                 const Bits bits = random_bits(random_bits(key, piece), search);
-                const int other = acquaintance(ground, pieces, extent, piece, bits);
+                const int other = acquaintance(ground, pieces, extent, piece, by_bearing, bits);
                 if (other == NOBODY || other == piece || partners[other] != NOBODY) continue;
                 asked[piece] = other;
                 atomicMax(&claims[piece], claim_of(piece));

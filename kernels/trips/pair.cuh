@@ -8,7 +8,8 @@
 // delay times the weight that the later one gains.
 //
 // Prices are float32, and distances count from each piece's first stop, which keeps them small.
-// Only the test of capacity is float64.
+// Only the test of capacity is float64. A chord says little about an angle near pi, so a leg that
+// ends within a degree of its start's antipode may be mispriced by some parts in 10^4.
 
 #include "../warp.cuh"
 
@@ -23,52 +24,64 @@ struct alignas(16) Move {
     int turned;              // whether both runs are reversed
 };
 
+// A stop in a piece: x, y and z, and in w the distance on arrival.
+using Spot = float4;
+
+__device__ float squared_chord(Spot a, Spot b) {
+    const float x = a.x - b.x, y = a.y - b.y, z = a.z - b.z;
+    return x * x + y * y + z * z;
+}
+
+__device__ float root(float square) {
+    asm("sqrt.approx.ftz.f32 %0, %0;" : "+f"(square));
+    return square;
+}
+
+// An arc over its chord is a smooth function of the cosine of half the angle, here a least-squares
+// polynomial that is right to 1.3e-7. It takes a third of the instructions of `asinf`.
+__device__ float arc(Spot a, Spot b) {
+    constexpr float TERMS[] = {0.0176532939f, -0.0979666412f, 0.253234029f,
+                               -0.424561292f, 0.557019055f,   -0.661088407f,
+                               0.784896076f,  -0.999982238f,  1.57079625f};
+    const float square = squared_chord(a, b), cosine = root(__saturatef(1 - 0.25f * square));
+    float ratio = TERMS[0];
+#pragma unroll
+    for (int term = 1; term < 9; ++term) ratio = ratio * cosine + TERMS[term];
+    return ratio * root(square);
+}
+
+// All that a price needs of a run, read from shared memory once.
+struct Run {
+    Spot before, head, tail, after;
+    float weight, aboard_after, moment;
+    int length;
+};
+
+// What it costs to put `run` in the place of `old`, and the delay of what follows.
+__device__ float edit(const Run& old, const Run& run, bool turned, float& delay) {
+    const auto either = [](bool first, Spot a, Spot b) { return first ? a : b; };
+    const Spot entry = either(run.length, either(turned, run.tail, run.head), old.after);
+    const float reached = old.before.w + arc(old.before, entry);
+    const float onwards = arc(either(turned, run.head, run.tail), old.after);
+    delay = reached - old.after.w + (run.length ? run.tail.w - run.head.w + onwards : 0);
+    const float own = turned && run.length > 1 ? (reached + run.tail.w) * run.weight - 2 * run.moment
+                                               : (reached - run.head.w) * run.weight;
+    return own + delay * old.aboard_after;
+}
+
 // The pieces lie end to end, each with both its anchors. The second starts at `split`.
 struct Pair {
-    float4 spots[2 * ROOM];  // x, y, z, and the distance on arrival
-    float2 loads[2 * ROOM];  // the weight delivered before, and that aboard on arrival
+    Spot spots[2 * ROOM];
+    float2 loads[2 * ROOM];   // the weight delivered before, and that aboard on arrival
     float moments[2 * ROOM];  // the sum before of weight times distance
-    float reaches[2 * ROOM];  // from the depot
     double delivered[2 * ROOM];
     float leads[2];  // the distance at which each piece's first stop is reached
     int split;
 
-    __device__ float squared_chord(int from, int to) const {
-        const float4 a = spots[from], b = spots[to];
-        const float x = a.x - b.x, y = a.y - b.y, z = a.z - b.z;
-        return x * x + y * y + z * z;
-    }
-
-    __device__ float arc(int from, int to) const {
-        const float s = squared_chord(from, to), chord = s * rsqrtf(s + 1e-36f);
-        if (s < 0.25f) {  // Taylor's series
-            const float tail = 3 / 640.f + s * (5 / 7168.f + s * (35 / 294912.f));
-            return chord + chord * s * (1 / 24.f + s * tail);
-        }
-        // A chord says little about an angle near pi, and the depot's legs weigh the most.
-        if (reaches[from] == 0 || reaches[to] == 0) return reaches[from] + reaches[to];
-        return 2 * asinf(fminf(0.5f * chord, 1));
-    }
-
-    // What it costs to put the run [from, from_end) in the place of [at, at_end).
-    __device__ float edit(int at, int at_end, int from, int from_end, bool turned,
-                          float& delay) const {
-        const int last = from_end - 1;
-        const bool is_empty = from == from_end;
-        const float departure = spots[at - 1].w;
-        const float approach = arc(at - 1, is_empty ? at_end : turned ? last : from);
-        float own = 0;
-        delay = departure - spots[at_end].w + approach;
-        if (!is_empty) {
-            const float weight = loads[from_end].x - loads[from].x;
-            delay += spots[last].w - spots[from].w + arc(turned ? from : last, at_end);
-            own = (departure - spots[from].w + approach) * weight;
-            if (turned && last > from) {
-                own += (spots[from].w + spots[last].w) * weight -
-                       2 * (moments[from_end] - moments[from]);
-            }
-        }
-        return own + delay * loads[at_end].y;
+    __device__ Run run(int first, int end) const {
+        return {spots[first - 1], spots[first], spots[end - 1], spots[end],
+                loads[end].x - loads[first].x, loads[end].y, moments[end] - moments[first],
+                end - first};
     }
 
     // 1 if the move's gain is the first piece's, -1 if the second's, and 0 within one piece.
@@ -76,10 +89,11 @@ struct Pair {
 
     __device__ Move priced(int x, int x_end, int y, int y_end, bool turned) const {
         Move m = {short(x), short(x_end), short(y), short(y_end), 0, 0, 0, 0, turned};
-        m.change = edit(x, x_end, y, y_end, turned, m.x_delay);
+        const Run xs = run(x, x_end), ys = run(y, y_end);
+        m.change = edit(xs, ys, turned, m.x_delay);
         if (x == y) return m;
-        m.change += edit(y, y_end, x, x_end, turned, m.y_delay);
-        m.gain = (loads[y_end].x - loads[y].x) - (loads[x_end].x - loads[x].x);
+        m.change += edit(ys, xs, turned, m.y_delay);
+        m.gain = ys.weight - xs.weight;
         const float lag = x < y ? -m.x_delay : m.y_delay;
         m.change += m.gain * (side(m) ? side(m) * (leads[0] - leads[1]) : lag);
         return m;
@@ -124,7 +138,7 @@ __device__ void add_up(Pair& pair, int first, int end, float lead, float beyond)
     for (int base = first + 1; base < end; base += WARP) {
         const int at = base + lane;
         const double weight = at < end - 1 ? pair.delivered[at] : 0;
-        const float leg = at < end && at > first + 1 ? pair.arc(at - 1, at) : 0;
+        const float leg = at < end && at > first + 1 ? arc(pair.spots[at - 1], pair.spots[at]) : 0;
         distance += sum_through_lane(leg);
         load += sum_through_lane(weight);
         const float own = float(weight) * distance;
@@ -143,7 +157,7 @@ __device__ void add_up(Pair& pair, int first, int end, float lead, float beyond)
         pair.loads[at] = make_float2(before, float(load - before) + beyond);
     }
     if (lane == 0) {
-        const float leg = pair.arc(first, first + 1);
+        const float leg = arc(pair.spots[first], pair.spots[first + 1]);
         pair.spots[first].w = -leg;
         pair.leads[first > 0] = lead + leg;
     }

@@ -26,6 +26,7 @@ struct Ground {
     const float4* spots;
     const double* weights;
     const int *near, *by_bearing, *bearing_ranks;
+    const float* heats;
 };
 
 struct Pieces {

@@ -17,26 +17,25 @@ LONGEST, CUT_EVERY = 224, 160  # a longer trip is cut, into pieces that have roo
 PIECES_PER_SPARE = 32  # empty trips let the number of trips grow, but mostly waste a meeting
 
 # The shape of a meeting, which anneal.cu explains.
-LANES, TRADERS = 128, 96
-PASSES = 2  # more repay the loading of a pair, but find less that is new
-TRIES = 8  # more make better halves for double moves, and fewer of them
-MOST_TAKINGS = 16
-STRAY_ODDS = 32  # one pass in so many takes any stop for a near one, so that all can be reached
+LANES = 128
+TRADERS = 112  # of the lanes trade between the pieces, and the rest reorder one
+LONG_TRADERS = 64  # where the pair has over ROOM stops, and so more to reorder
+TRIES = 10  # more make better halves for double moves, and fewer of them
+MOST_TAKINGS = 16  # more are seldom on offer
+STRIDE_ODDS = 4  # one meeting in so many looks at every other stop, to find the second nearest
+STRAY_ODDS = 64  # one in so many takes any stop for a near one, so that all can be reached
 LEEWAY = 4  # of stops, by which a move may trade more than half
-STRIDE0, STRIDES = 1, 3
-# Of 16 moves, so many reach the ends of their pieces, so many reach another thread's stops, and so
-# many go against the way that the two pieces run.
-TAILS, STRETCHES, TURNS = 2, 4, 3
-SHIFTS = 4
-OWN_LENGTHS, OTHER_LENGTHS = 0x43221111, 0x32111000  # of short runs: each digit is as likely
-TOLL = 2.0  # in mean detours, for a mean stop's weight that does not fit; it ranks a lane's tries
+# Of 16 moves, so many reach the ends of their pieces, so many reach another lane's stops, so many
+# go against the way that the two pieces run, and so many begin just after the near stop.
+TAILS, STRETCHES, TURNS, SHIFTS = 1, 5, 3, 4
+OWN_LENGTHS, OTHER_LENGTHS = 0x32211111, 0x21110000  # of short runs: each digit is as likely
+TOLL = 0.5  # in heats, on a mean stop's weight that does not fit; it ranks a lane's tries
 ROUNDING = 2**-21  # of a float32 load
 
 # The choice of partners, which match.cu explains.
-CALLS, SEARCHES = 5, 4  # more leave fewer pieces alone
+CALLS, SEARCHES = 5, 6  # more leave fewer pieces alone
 FEW_PIECES = 8  # among so few, any is as good a partner as another
-BY_BEARING = 6  # of 16 partners lie in the same direction, since trips pass by on their way
-BEARING_REACH = 3  # in pieces' worth of stops
+BY_BEARING = 7  # of 16 partners lie in the same direction, since trips pass by on their way
 
 NOBODY = -1
 
@@ -49,15 +48,16 @@ class Ground(NamedTuple):
     near: Any  # each stop's nearest stops
     by_bearing: Any  # the stops in order of their direction from the depot
     bearing_ranks: Any
+    heats: Any  # float32: about what a move costs there, which is the unit of temperature
     vehicle: float
     capacity: float
-    mean_weight: float
+    toll: float  # for each unit of weight
 
     @classmethod
     def of(cls, arrays: Any) -> "Ground":
         """From its `arrays`."""
-        *tables, vehicle, capacity, mean = (read_only(arrays[name]) for name in cls._fields)
-        return cls._make([*tables, vehicle.item(), capacity.item(), mean.item()])
+        *tables, vehicle, capacity, toll = (read_only(arrays[name]) for name in cls._fields)
+        return cls._make([*tables, vehicle.item(), capacity.item(), toll.item()])
 
     @property
     def arrays(self) -> dict[str, np.ndarray]:
@@ -179,11 +179,6 @@ def join(pieces: Pieces) -> np.ndarray:
     return tour[:length]
 
 
-def toll_of(ground: Ground, detour: float) -> float:
-    """What a unit of weight that does not fit counts against a move."""
-    return TOLL * detour / (ground.mean_weight or 1)
-
-
 def bearing_reach(ground: Ground, pieces: Pieces) -> int:
-    """How many stops away, in the order of bearings, a piece looks for partners."""
-    return min(BEARING_REACH * int(pieces.sizes.mean()), len(ground.by_bearing))
+    """How far a piece looks for partners in the order of bearings: a piece's worth of stops."""
+    return min(int(pieces.sizes.mean()), len(ground.by_bearing))

@@ -1,8 +1,9 @@
 """A job that goes in rounds, each of which starts from what the one before it left."""
 
+import logging
 import time
 import zipfile
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
@@ -17,14 +18,16 @@ from pairmill.pipeline.planning import Plan, Tile
 if TYPE_CHECKING:
     from pairmill.pipeline.checkpoint.run_dir import RunDirectory
 
+log = logging.getLogger("pairmill")
+
 LAST_ROUND = "last-round.npz"
 
 
 class Rounds:
     """The rounds are the job's tiles. The caller makes a job of each, and passes it to `run`.
 
-    A run directory keeps only what the last round left. That is `resumed` at the next start, and
-    `left` holds the rounds after it.
+    A run directory keeps only what the last round left, which is `resumed` at the next start.
+    Iterating gives the rounds that are `left` after it.
     """
 
     def __init__(
@@ -41,7 +44,18 @@ class Rounds:
         done = int(self.resumed.pop("rows")) if self.resumed else 0
         self.left = [tile for tile in map(plan.tile, range(len(plan))) if tile.rows.stop > done]
         self._number, self._began = len(plan) - len(self.left), time.time()
+        if directory and self.resumed:
+            log.info(
+                "resuming from %s: %s of %s rounds are done",
+                directory.path,
+                self._number,
+                len(plan),
+            )
         self.progress = Progress(job, plan.cost, sum(map(plan.cost_of, range(self._number))), quiet)
+
+    def __iter__(self) -> Iterator[Tile]:
+        self.progress.began, self._began = time.monotonic(), time.time()  # not with the preparing
+        return iter(self.left)
 
     @property
     def workers(self) -> int:

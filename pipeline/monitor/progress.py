@@ -62,14 +62,14 @@ class Progress:
 
     def __init__(self, job: Job, total: float, resumed: float, quiet: bool) -> None:
         self._job, self._total, self._resumed, self._quiet = job, total, resumed, quiet
-        self._computed, self._start = 0.0, time.monotonic()
+        self._computed, self.began = 0.0, time.monotonic()
         self._next_line: float = LINE_AFTER_SECONDS
         self._bar: Any = None
         self.remark = ""
 
     @property
     def status(self) -> Status:
-        elapsed = time.monotonic() - self._start
+        elapsed = time.monotonic() - self.began
         rate = self._computed / elapsed if elapsed else 0
         done = self._resumed + self._computed
         job = self._job

@@ -5,7 +5,7 @@ import pytest
 
 from pairmill.kernels import back_end
 from pairmill.kernels.cores import read_only
-from pairmill.kernels.trips.first_tour import mean_detour, survey
+from pairmill.kernels.trips.first_tour import survey, with_heats
 from pairmill.kernels.trips.layout import unit_vectors
 from pairmill.kernels.trips.pieces import LONGEST, cut, join
 from pairmill.workflows.trips.solve.regions import LEAST_TRIPS, join_tours, split_tour
@@ -25,13 +25,13 @@ def bouts(device, count, trip_stops, capacity, vehicle, heat, steps, spread=1):
         back_end("trips", f"{device}_anneal"),
     )
     tour = np.insert(stops["id"], [*range(0, count, trip_stops), count], 0).astype(np.int32)
-    resident, detour = kernels.load_ground(ground), mean_detour(ground, tour)
+    resident = kernels.load_ground(with_heats(ground, tour))
     for seed in range(13):
         assert sorted(tour[tour != 0]) == stops["id"].tolist()
         loads = [weights[trip].sum() for trip in trips_of(tour)]
         yield weariness(stops, tour, DEPOT, vehicle), loads
         pieces = cut(ground, read_only(tour), seed)
-        tour = join(kernels.anneal(resident, pieces, np.full(steps, heat * detour), seed, detour))
+        tour = join(kernels.anneal(resident, pieces, np.full(steps, float(heat)), seed))
 
 
 @pytest.mark.parametrize("vehicle", [0, 10, 1e6])

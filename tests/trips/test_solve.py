@@ -90,6 +90,23 @@ def test_stops_at_one_place_fill_their_trips(device, depot):
     assert problem.score(tour) == pytest.approx(problem.score(full))
 
 
+def test_a_far_stop_does_not_overheat_the_rest(device):
+    stops, settings = city(300), {"depot": PARIS, "capacity": 300, "vehicle_weight": 1e6}
+    far = {"id": 1, "lat": -33.9, "lon": 151.2, "weight": 300}
+    with_far = trips.Problem({key: np.append(stops[key], far[key]) for key in far}, **settings)
+    near = trips.Problem(stops, **settings)
+    alone, beside = (it.solve(steps=400, device=device) for it in (near, with_far))
+    assert near.score(beside[beside != 1]) < 1.03 * near.score(alone)
+
+
+def test_a_vehicle_without_weight_gives_each_stop_a_trip(device):
+    problem = trips.Problem(stops := city(3000), depot=PARIS, vehicle_weight=0)
+    apart = np.insert(stops["id"], np.arange(3000), 0)
+    assert problem.score(problem.solve(steps=1, device=device)) == pytest.approx(
+        problem.score(apart)
+    )
+
+
 def test_stops_on_a_circle_are_served_in_its_order(device):
     turns = 2 * np.pi * np.arange(1, 601) / 601
     stops = {"id": np.arange(1, 601), "lat": np.sin(turns) / 10, "lon": np.cos(turns) / 10}

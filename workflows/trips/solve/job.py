@@ -16,7 +16,7 @@ from pairmill.pipeline.job import Job, Rates, Result, Workspace
 from pairmill.pipeline.planning import Plan, Tile, grid, split_count
 from pairmill.workflows.trips.job import score_batch
 from pairmill.workflows.trips.model import Model
-from pairmill.workflows.trips.solve.schedule import Budget, Cooling
+from pairmill.workflows.trips.solve.schedule import Budget, temperatures
 from pairmill.workflows.trips.tours import Batch
 
 SECONDS = Rates(gpu=1, cpu=0.99)  # a second is a second, but a card is to be preferred
@@ -82,7 +82,7 @@ class RoundJob(Job):
     ground: Dataset
     regions: Dataset
     rows: int
-    cooling: Cooling
+    has_start: bool
     shares: tuple[float, float]
     seconds: float | None
     steps: int
@@ -111,10 +111,10 @@ class RoundJob(Job):
         rng, steps = np.random.default_rng([*self.seed, row]), 0
         most = np.clip(len(tour) // STOPS_PER_BOUT_STEP, SHORT_BOUT, LONG_BOUT)
         for within in self._bouts(SHORT_BOUT if is_cut(tour) else int(most)):
-            temperatures = self.cooling.temperatures(np.interp(within, (0, 1), self.shares))
+            cooling = temperatures(np.interp(within, (0, 1), self.shares), self.has_start)
             seed = int(rng.integers(2**62))
             pieces = cut(ground, read_only(tour), seed)
-            tour = join(kernels.anneal(resident, pieces, temperatures, seed, self.cooling.detour))
+            tour = join(kernels.anneal(resident, pieces, cooling, seed))
             cost, steps = cost_of(self.model, tour, workspace), steps + len(within)
             if cost < least:
                 best, least = tour, cost

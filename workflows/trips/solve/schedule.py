@@ -10,11 +10,11 @@ from pairmill.pipeline.errors import InputError, check_number
 
 DEFAULT_SECONDS, MOST_SECONDS, MOST_STEPS = 60, 10**7, 10**12
 
-# Temperatures, in mean detours of the first tour, by the share of the search that is over. Between
-# these they change by a constant factor. The last stretch only takes what is still to be gained.
-FROM_SCRATCH = {0: 0.8, 0.97: 0.03, 1: 0.001}
+# Temperatures, in each stop's own heat, by the share of the search that is over. Between these they
+# change by a constant factor. The last stretch only takes what is still to be gained.
+FROM_SCRATCH = {0: 0.9, 0.97: 0.05, 1: 0.001}
 # Heat undoes a start, and whether that pays depends on how good it is. So a gentle try comes first.
-FROM_A_START = {0: 0.15, 0.23: 0.03, 0.25: 0.001, 0.26: 0.6, 0.97: 0.03, 1: 0.001}
+FROM_A_START = {0: 0.15, 0.23: 0.04, 0.25: 0.001, 0.26: 0.8, 0.97: 0.05, 1: 0.001}
 
 
 @dataclass(frozen=True)
@@ -36,13 +36,6 @@ class Budget:
         return cls(int(steps), is_timed=False)
 
 
-@dataclass(frozen=True)
-class Cooling:
-    """`detour` is what a stop adds to the first tour, on average. Moves cost about as much."""
-
-    detour: float
-    has_start: bool
-
-    def temperatures(self, shares: np.ndarray) -> np.ndarray:
-        corners = FROM_A_START if self.has_start else FROM_SCRATCH
-        return self.detour * np.exp(np.interp(shares, list(corners), np.log([*corners.values()])))
+def temperatures(shares: np.ndarray, has_start: bool) -> np.ndarray:
+    corners = FROM_A_START if has_start else FROM_SCRATCH
+    return np.exp(np.interp(shares, list(corners), np.log([*corners.values()])))

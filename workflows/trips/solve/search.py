@@ -9,7 +9,7 @@ import numpy as np
 
 from pairmill.kernels.interop import to_host
 from pairmill.kernels.trips import exact
-from pairmill.kernels.trips.first_tour import first_tour, mean_detour, survey
+from pairmill.kernels.trips.first_tour import first_tour, survey, with_heats
 from pairmill.kernels.trips.layout import DEPOT, unit_vectors
 from pairmill.pipeline.dataset import Dataset
 from pairmill.pipeline.errors import InputError, check_number, first_few
@@ -22,7 +22,7 @@ from pairmill.workflows.trips.model import LOAD_TOLERANCE, Model
 from pairmill.workflows.trips.read.solutions import number_trips
 from pairmill.workflows.trips.solve.job import RoundJob, SolveJob, cost_of
 from pairmill.workflows.trips.solve.regions import join_tours, split_tour
-from pairmill.workflows.trips.solve.schedule import Budget, Cooling
+from pairmill.workflows.trips.solve.schedule import Budget
 from pairmill.workflows.trips.tours import as_solution
 
 MOST_STOPS = 5_000_000
@@ -55,12 +55,12 @@ def search(
         ground = survey(*instance)
         first = first_tour(ground, points)
         best = min([*starts, first], key=cost)
-        cooling = Cooling(mean_detour(ground, first), has_start=best is not first)
-        annealer = _Annealer(job, rounds, Dataset(**ground.arrays), cooling)
+        tables = Dataset(**with_heats(ground, first).arrays)
+        annealer = _Annealer(job, rounds, tables, has_start=best is not first)
         tour, best = rounds.resumed.get("tour", best), rounds.resumed.get("best", best)
         yield model.ids_of(best), (least := cost(best))
         annealer.warm_up(tour)
-        for tile in rounds.left:
+        for tile in rounds:
             tour, passed = annealer.advance(tour, tile.rows)
             if (weariness := cost(passed)) < least:
                 best, least = passed, weariness
@@ -97,8 +97,8 @@ def _checked_start(model: Model, start: Any) -> np.ndarray:
 class _Annealer:
     """Runs the rounds on the workers. A timed one ends by a clock that `warm_up` starts."""
 
-    def __init__(self, job: SolveJob, rounds: Rounds, ground: Dataset, cooling: Cooling) -> None:
-        self._job, self._rounds, self._ground, self._cooling = job, rounds, ground, cooling
+    def __init__(self, job: SolveJob, rounds: Rounds, ground: Dataset, has_start: bool) -> None:
+        self._job, self._rounds, self._ground, self._has_start = job, rounds, ground, has_start
         self._zero, self._pace = 0.0, 0.0
 
     def warm_up(self, tour: np.ndarray) -> None:
@@ -125,7 +125,7 @@ class _Annealer:
         shares = ticks.start / job.budget.ticks, ticks.stop / job.budget.ticks
         steps = len(ticks) if seconds is None else 1 + int(self._pace * seconds)
         results = self._rounds.run(
-            RoundJob(*inputs, workers, self._cooling, shares, seconds, steps, seed)
+            RoundJob(*inputs, workers, self._has_start, shares, seconds, steps, seed)
         )
         if seconds:
             self._pace = min(result["steps"][0] for result in results) / seconds
