@@ -10,7 +10,7 @@ import traceback
 from concurrent.futures import ProcessPoolExecutor
 from multiprocessing import get_context
 
-from benchmarks import publish
+from benchmarks import publish, publish_solve
 from benchmarks.suite import run_suite
 from pairmill.pipeline.execute.devices import count_cards
 
@@ -41,6 +41,7 @@ def main() -> int:
     publish.write_page(results)
     publish.draw_chart(results)
     publish.draw_sensitivity(results)
+    publish_solve.redraw()
     return int(failed)
 
 
