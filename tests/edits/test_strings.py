@@ -103,3 +103,7 @@ def test_bad_input():
     ]:
         with pytest.raises(InputError, match=message):
             call()
+
+
+def test_a_fence_around_a_file_leaves_no_empty_string(files):
+    assert edits.cdist(*files("```\nab\nb\n```\n")).tolist() == [[0, 1], [1, 0]]

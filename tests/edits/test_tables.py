@@ -241,3 +241,9 @@ def test_rows_may_be_counted_from_0_on_one_side_and_from_1_on_the_other(table):
 def test_a_sentence_that_begins_with_a_columns_name_is_no_header(files):
     said = "text, call or write, me\nyes, sir\nno, sir\n"
     assert summary(*files(said, said.replace("write", "right"))) == (1, 9, 3)
+
+
+def test_lists_that_their_ids_make_never_pair_by_position(files):
+    (nbest,) = files("wav,text\nu-1,a\nu-2,b\n")
+    with pytest.raises(InputError, match="has ids, but reference has none"):
+        edits.oracle(["a", "b"], nbest)

@@ -240,3 +240,8 @@ def test_an_input_in_the_folder_is_not_replaced():
     Path("one.fasta").rename("q0.a3m")
     with pytest.raises(InputError, match="already reads or writes"):
         pairmill("search q0.a3m t.fasta --format a3m -o .")
+
+
+def test_no_file_is_promised_where_there_are_no_targets(tmp_path):
+    with pytest.raises(InputError, match="targets has no sequences"):
+        protein.write_a3m(["MKWCHHEYW"], [], tmp_path / "out")

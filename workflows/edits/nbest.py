@@ -40,13 +40,12 @@ def group_by_utterance(entries: Transcripts) -> Transcripts:
             raise InputError(f"{entries.name}: the id {id} does not end in a rank, as utt-1 does")
         lists[utterance].append((int(rank), id, text))
     texts = [[text for *_, text in sorted(ranked)] for ranked in lists.values()]
-    return replace(entries, texts=texts, ids=list(lists), advice="", others={}, rivals=())
+    return Transcripts(entries.name, texts, list(lists), entries.format)
 
 
 def read_lists(path: PathLike) -> Transcripts:
-    return group_by_utterance(
-        *read_transcripts([Source(path, "hypothesis")], Settings(), keyed=True)
-    )
+    [entries] = read_transcripts([Source(path, "hypothesis")], Settings(), keyed=True)
+    return group_by_utterance(entries)
 
 
 def as_lists(outer: Transcripts) -> Transcripts:
@@ -57,7 +56,8 @@ def as_lists(outer: Transcripts) -> Transcripts:
         if isinstance(entries, str):
             raise InputError(f"{place} is a string, not a list")
         lists.append(from_object(place, entries).texts)
-    return replace(outer, texts=lists)
+    without_ids = outer.without_ids and as_lists(outer.without_ids)
+    return replace(outer, texts=lists, without_ids=without_ids)
 
 
 def _flattened(lists: Sequence[Sequence[Any]], ids: Sequence[Any]) -> tuple[list[str], np.ndarray]:

@@ -81,6 +81,8 @@ def _search(a: Texts, b: Texts | None, scorer: ScorerName, processor: Processor 
 
 
 def _strings(name: str, given: Texts) -> Sequence[str]:
-    texts = load(given).lines if isinstance(given, os.PathLike) else from_object(name, given).texts
+    if isinstance(given, os.PathLike):
+        return load(given).content
+    texts = from_object(name, given).texts
     check_strings(name, texts, range(len(texts)))
     return texts

@@ -15,9 +15,7 @@ def share_out(
 ) -> tuple[list[str], int]:
     """A text for each scored segment, and how many lie in channels that the hypothesis lacks."""
     if reference.format != "stm" or hypothesis.format not in ("stm", "ctm"):
-        stm, other = (
-            (reference, hypothesis) if reference.format == "stm" else (hypothesis, reference)
-        )
+        stm, other = sorted((reference, hypothesis), key=lambda side: side.format != "stm")
         raise InputError(
             f"{stm.name} is STM, which pairs by time, but {other.name} is not; "
             "the reference must be STM, and the hypothesis STM or CTM"

@@ -137,6 +137,8 @@ def deepened(filters: Filters, has_e_values: bool, top_is_default: bool) -> Filt
 def a3m_writer(table: HitTable, output: PathLike | None, used: Sequence[PathLike | None]) -> Writer:
     """`used` are the other files that the command reads or writes."""
     queries = table.queries
+    if len(queries) and not len(table.targets):  # no tile would write the queries' own records
+        raise InputError(f"{table.targets.name} has no sequences to align")
     if output is None or not names_folder(output):
         if len(queries) > 1:
             counted = f"{queries.name} has {len(queries):,}"

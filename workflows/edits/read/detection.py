@@ -75,6 +75,10 @@ class TextFile:
             return cls(name, ["", *lines[1:]], named, 1)
         return cls(name, lines, named)
 
+    @property
+    def content(self) -> list[str]:
+        return self.lines[self.start :]
+
     @cached_property
     def records(self) -> list[tuple[int, str]]:
         """The lines that are not blank, comments or the header `id text`, with their numbers."""

@@ -16,7 +16,7 @@ _QUOTED = re.compile(r'"((?:[^"]|"")*)"')
 
 
 def read_plain(file: TextFile, detected: bool) -> Transcripts:
-    lines = file.lines[file.start :]
+    lines = file.content
     if detected and suffix_of(file.name) == ".csv":
         quoted = ((line, _QUOTED.fullmatch(line)) for line in lines)
         lines = [match[1].replace('""', '"') if match else line for line, match in quoted]

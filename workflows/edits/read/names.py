@@ -65,7 +65,7 @@ def _lines(file: TextFile, column: str | None, beside_table: bool) -> list[str]:
         raise InputError(f"{file.name} has no header with {column!r}{_advice(file)}")
     if mostly(["\t" in line.strip() for line in file.sample]):
         warn(f"{file.name} has tabs, but whole lines are compared; --column chooses a column")
-    return file.lines[file.start :]
+    return file.content
 
 
 def _cells(table: Table, column: str | None) -> Sequence[Any]:
