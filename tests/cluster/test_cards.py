@@ -5,17 +5,19 @@ import re
 import subprocess
 import sys
 from contextlib import ExitStack
+from functools import partial
 
 import numpy as np
 import pytest
 from distributed import Client, LocalCluster
 
-from pairmill import map_tiles, protein
+from pairmill import map_tiles, protein, trips
 from pairmill.pipeline.cluster import cards, connection, local, node
 from pairmill.pipeline.execute import devices
 from pairmill.workflows.cli.doctor import _examine_workers
 from pairmill.workflows.protein.synthetic import random_proteins
 from tests.cluster.system import PATIENCE, environment, events, fetch, until
+from tests.trips.oracle import random_stops
 
 pytestmark = pytest.mark.gpu
 
@@ -45,6 +47,9 @@ def test_a_local_cuda_cluster(tile_seconds, tmp_path):
         assert type(client.cluster).__name__ == "LocalCUDACluster"
         assert client.scheduler.address.startswith("tls://127.0.0.1:")
         assert search(client=client).equals(whole)
+        assert search(client=client, iterations=2).equals(search(iterations=2))
+        solve = partial(trips.Problem(random_stops(500)).solve, steps=3, device="gpu")
+        assert solve(client=client).tolist() == solve().tolist()
 
         ((_, findings),) = _examine_workers(client)
         assert {finding.state for finding in findings} == {"ok"}, findings

@@ -3,15 +3,18 @@
 import importlib.util
 import json
 import os
+import re
 import shutil
 import subprocess
 import sys
 import tempfile
 from pathlib import Path
 
+import pandas as pd
 import pytest
 from distributed import Client, LocalCluster
 
+from pairmill import trips
 from pairmill.pipeline.checkpoint.packs import count_tiles
 from pairmill.pipeline.cluster import node
 from pairmill.pipeline.cluster.slurm import batch_script
@@ -21,6 +24,7 @@ from tests.cluster.slurm import Slurm
 from tests.cluster.system import PATIENCE, events, need_namespace, need_programs, unavailable, until
 from tests.cluster.test_directives import RIVALS
 from tests.pipeline.jobs import calls
+from tests.trips.oracle import random_stops
 
 SITE = """\
 extends: slurm
@@ -132,6 +136,19 @@ def test_a_preempted_job_is_requeued_and_resumes(slurm, home, trace):
     (trace / "hold").unlink()
     assert "resuming from" in job.ends()
     assert (home / f"pairmill-{job.number}.out").read_text() == driver.answer()
+
+
+def test_a_requeued_solver_goes_on_from_its_tour(slurm, home):
+    pd.DataFrame(random_stops(300)).to_csv("stops.csv", index=False)
+    job = Job(slurm, "--", "solve", "stops.csv", "--seconds", "10", "-o", "tour.csv")
+    until(lambda: list(home.glob("*.runs/*/last-round.npz")), job.log)
+    slurm.run("scontrol", "requeue", job.number)
+    job.wait_for_requeue()
+    log = job.ends()
+    assert re.search(r"resuming from .*: [1-9] of \d+ rounds are done", log)
+    problem, tour = trips.Problem("stops.csv"), trips.to_tour("tour.csv")
+    assert problem.check(tour)
+    assert f"weariness {problem.score(tour):,.15g}" in log
 
 
 def test_a_cancelled_job_leaves_nothing_running(slurm, home, trace):
