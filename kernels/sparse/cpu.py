@@ -84,7 +84,10 @@ class _Search:
         else:
             integers = np.empty((0, 4), np.int32), np.empty(0, np.int32), np.empty(0, np.uint16)
             span, postings, panels = PANEL, Postings(*integers, np.empty(0, dtype)), targets.panels
-        self.heads, self.cursors = postings.heads, np.empty(len(queries.columns), np.int64)
+        self.cursors = np.empty(len(queries.columns), np.int32)
+        self.first_segments = postings.heads.searchsorted
+        if targets.width < len(queries.columns) // core_count():  # search once for each column
+            self.first_segments = self.first_segments(np.arange(targets.width, dtype=np.int32)).take
         formula = Formula.of(targets.metric, targets.width, dtype)
         shared = queries, targets.rows, formula, postings, self.cursors
         if targets.metric.is_plain:
@@ -117,4 +120,4 @@ class _Search:
 
     def _rewind(self, block: range) -> None:
         entries = slice(self.queries.offsets[block.start], self.queries.offsets[block.stop])
-        self.cursors[entries] = self.heads.searchsorted(self.queries.columns[entries])
+        self.cursors[entries] = self.first_segments(self.queries.columns[entries])

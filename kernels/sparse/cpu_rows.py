@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from pairmill.kernels.cores import compiled, inlined, over_ranges, read_only
+from pairmill.kernels.cuda import ceil_div
 from pairmill.kernels.sparse.layouts import (
     MOST_COLUMNS,
     PANEL,
@@ -27,6 +28,7 @@ from pairmill.kernels.sparse.metrics import (
 
 RANGE_BYTES = 16384  # one query's sums: half of a small L1 cache
 ENTRIES_A_PART = 2**14  # fewer do not repay waking a thread
+MOST_COUNTERS = 2**16  # with more, a counting sort's scattered writes miss the cache
 LEAST_PEAK = 1e-150
 
 
@@ -103,27 +105,69 @@ def arrange(rows: Rows, metric: Metric, width: int, *, panels: bool) -> Targets:
     extents = np.stack([end.reduceat(array, starts) for array in arrays for end in ends])
     if panels:
         return Targets(rows, metric, width, panels=densify(rows, width), extents=extents)
-    return Targets(rows, metric, width, postings=_invert(rows), extents=extents)
+    return Targets(rows, metric, width, postings=_invert(rows, width), extents=extents)
 
 
-def _invert(rows: Rows) -> Postings:
+def _invert(rows: Rows, width: int) -> Postings:
     count, range_size = len(rows.values), RANGE_BYTES // rows.values.itemsize
+    places, weights = np.empty(count, np.uint16), np.empty_like(rows.weights)
+    shape = width, ceil_div(rows.height, range_size)
+    if shape[0] * shape[1] <= min(count, MOST_COUNTERS):
+        fields = _post_by_counting(rows, shape, range_size, places, weights)
+    else:
+        fields = _post_by_sorting(rows, range_size, places, weights)
+    segments = np.full((len(fields[0]) + 1, 4), MOST_COLUMNS, np.int32)
+    for field, values in enumerate(fields):
+        segments[:-1, field] = values
+    return Postings(segments, segments[:, 0].copy(), places, weights)
+
+
+def _post_by_counting(
+    rows: Rows, shape: tuple[int, int], range_size: int, places: np.ndarray, weights: np.ndarray
+) -> tuple[np.ndarray, ...]:
+    """Fill the postings, and give each segment's column, range, start and stop."""
+    stops = np.zeros(shape, np.int32)
+    _scatter(rows, range_size, stops, places, weights)
+    lengths = np.diff(stops.ravel(), prepend=0).reshape(shape)
+    used = lengths.nonzero()
+    return *used, stops[used] - lengths[used], stops[used]
+
+
+@compiled
+def _scatter(
+    rows: Rows, range_size: int, counters: np.ndarray, places: np.ndarray, weights: np.ndarray
+) -> None:
+    """A counting sort. Each counter ends at its segment's stop."""
+    for row in range(len(rows.offsets) - 1):
+        for column in rows.columns[rows.offsets[row] : rows.offsets[row + 1]]:
+            counters[column, row // range_size] += 1
+    flat, total = counters.ravel(), 0
+    for segment in range(len(flat)):
+        flat[segment], total = total, total + flat[segment]
+    for row in range(len(rows.offsets) - 1):
+        part, place = divmod(row, range_size)
+        for entry in range(rows.offsets[row], rows.offsets[row + 1]):
+            posting = counters[rows.columns[entry], part]
+            counters[rows.columns[entry], part] = posting + 1
+            places[posting], weights[posting] = place, rows.weights[entry]
+
+
+def _post_by_sorting(
+    rows: Rows, range_size: int, places: np.ndarray, weights: np.ndarray
+) -> tuple[np.ndarray, ...]:
+    """The same as `_post_by_counting`, for any width."""
+    count = len(rows.values)
     # Sorting (column, entry) as one number is several times quicker than a stable argsort.
     packed = np.empty((count, 2), np.int32)
     packed[:, 0], packed[:, 1] = np.arange(count, dtype=np.int32), rows.columns
     packed.view(np.int64).ravel().sort()
-    places, weights = np.empty(count, np.uint16), np.empty_like(rows.weights)
     is_edge = np.ones(count + 1, bool)
     gather = partial(_gather, rows, packed, range_size, places, weights, is_edge)
     over_ranges(gather, count, ENTRIES_A_PART)
 
     edges = np.flatnonzero(is_edge)
     entries, columns = packed[edges[:-1]].T
-    segments = np.full((len(edges), 4), MOST_COLUMNS, np.int32)
-    fields = columns, rows.owners[entries] // range_size, edges[:-1], edges[1:]
-    for field, values in enumerate(fields):
-        segments[:-1, field] = values
-    return Postings(segments, segments[:, 0].copy(), places, weights)
+    return columns, rows.owners[entries] // range_size, edges[:-1], edges[1:]
 
 
 @compiled

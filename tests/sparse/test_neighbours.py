@@ -188,6 +188,18 @@ def test_panels_give_the_bits_that_postings_give(device, use_layout, metric, dty
     assert_same(results[2], results[0])
 
 
+@pytest.mark.parametrize("metric", ["manhattan", "chebyshev"])
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_empty_columns_change_no_bit_on_a_cpu(use_layout, metric, dtype):
+    """A narrow matrix is indexed by counting, and a wide one by sorting."""
+    use_layout("postings")
+    narrow = [oracle.sample(n, 40, 0.2, seed=n).astype(dtype) for n in (300, MANY)]
+    wide = [
+        scipy.sparse.csr_array((m.data, m.indices, m.indptr), (m.shape[0], 2**20)) for m in narrow
+    ]
+    assert_same(*(everything(*pair, metric=metric, device="cpu") for pair in (narrow, wide)))
+
+
 @pytest.mark.parametrize("metric", ["euclidean", "inner_product", "chebyshev", "kl_divergence"])
 def test_tiling_changes_no_bit(device, tile_pairs, metric):
     x = oracle.sample(100, signed=oracle.allows_negatives(metric))
