@@ -121,6 +121,13 @@ def test_first_words_that_may_be_ids(files):
         assert edits.wer(*files(*["".join(lines[:8])] * 2)).reference_length == 3 * 8
 
 
+def test_a_few_first_words_in_another_order_may_be_text(files):
+    paths = files("the cat sat\na dog ran\n", "a cat sat\nthe dog ran\n")
+    with pytest.warns(UserWarning, match="read as ids; if they are text, use --format lines"):
+        assert edits.wer(*paths).reference_length == 4
+    assert summary(edits.wer(*paths, format="lines")) == (0, 0, 2, 6, 2)
+
+
 def test_a_title_without_a_header_is_pointed_out(files):
     with pytest.warns(UserWarning, match="line 1: 'Results' is read as an id"):
         edits.wer(*files(*["Results for dev\n" + REFERENCE] * 2))

@@ -8,10 +8,11 @@ from typing import Any
 
 from pairmill.pipeline.errors import InputError, first_few, warn
 from pairmill.workflows.edits.read import read_transcripts
-from pairmill.workflows.edits.read.columns import HYPOTHESIS_NAMES, plain, side_of
+from pairmill.workflows.edits.read.columns import HYPOTHESIS_NAMES, side_of
 from pairmill.workflows.edits.read.tables import from_frame
 from pairmill.workflows.edits.read.transcripts import Source, Transcripts
 from pairmill.workflows.edits.settings import Settings
+from pairmill.workflows.files.delimited import plain
 from pairmill.workflows.files.names import STDIN
 
 log = logging.getLogger("pairmill")

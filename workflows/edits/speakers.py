@@ -11,9 +11,9 @@ from pairmill.workflows.edits.gathering import from_object
 from pairmill.workflows.edits.ids import respelled
 from pairmill.workflows.edits.pairing import Paired
 from pairmill.workflows.edits.read import read_speakers
-from pairmill.workflows.edits.read.columns import plain
 from pairmill.workflows.edits.read.transcripts import Transcripts
 from pairmill.workflows.edits.settings import Settings
+from pairmill.workflows.files.delimited import plain
 
 Speakers = Any
 """A column's name, a pattern, the `pathlib.Path` of utt2spk, a mapping from ids, or a sequence."""

@@ -9,7 +9,6 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import reduce
 from itertools import pairwise
-from pathlib import Path
 from typing import Any
 
 import narwhals as nw
@@ -17,11 +16,11 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
-import pyarrow.parquet
 
 from pairmill.pipeline.errors import InputError, first_few
 from pairmill.workflows.files.delimited import Synonyms, fit_rows, match_columns, split_rows
-from pairmill.workflows.files.names import STDIN, PathLike, name_of
+from pairmill.workflows.files.names import PathLike, name_of
+from pairmill.workflows.files.parquet import is_parquet, open_parquet
 from pairmill.workflows.files.reading import read_text
 
 MOST_ROWS = 20_000_000
@@ -120,27 +119,14 @@ def _as_arrow(series: Any) -> pa.ChunkedArray:
     return pa.chunked_array([array])
 
 
-def is_parquet(path: PathLike) -> bool:
-    try:
-        if os.fspath(path) == STDIN or not Path(path).is_file():
-            return False
-        with Path(path).open("rb") as file:
-            return file.read(4) == b"PAR1"
-    except OSError:
-        return False  # the text reader reports it
-
-
 def _from_parquet(path: PathLike, wanted: Synonyms, extras: Sequence[str]) -> Columns:
     name = name_of(path)
-    try:
-        with pyarrow.parquet.ParquetFile(path) as file:
-            _check_rows(file.metadata.num_rows, name)
-            names = file.schema_arrow.names
-            chosen = _names_at(names, _locate(names, wanted, extras, name))
-            table = file.read(list(chosen.values()))
-            table.validate(full=True)
-    except (pa.ArrowException, OSError, UnicodeError) as error:
-        raise InputError(f"{name}: not a readable Parquet file ({error})") from error
+    with open_parquet(path, name) as file:
+        _check_rows(file.metadata.num_rows, name)
+        names = file.schema_arrow.names
+        chosen = _names_at(names, _locate(names, wanted, extras, name))
+        table = file.read(list(chosen.values()))
+        table.validate(full=True)
     return Columns(name, {key: table[column] for key, column in chosen.items()}, chosen)
 
 

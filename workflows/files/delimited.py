@@ -15,11 +15,16 @@ Synonyms = Mapping[str, Sequence[str]]
 """For each column, the names it may have, best first, in small letters and digits."""
 
 
+def plain(name: str) -> str:
+    """A column's name, whatever its case and punctuation."""
+    return re.sub(r"[\W_]", "", name).lower()
+
+
 def match_columns(names: Iterable[str], wanted: Synonyms) -> dict[str, list[int]]:
     """The positions of the best name for each column that has one, whatever its punctuation."""
     positions: dict[str, list[int]] = {}
     for position, name in enumerate(names):
-        positions.setdefault(re.sub(r"[\W_]", "", name).lower(), []).append(position)
+        positions.setdefault(plain(name), []).append(position)
     return {
         column: positions[best]
         for column, synonyms in wanted.items()

@@ -4,13 +4,12 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from typing import IO, Literal
 
-import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from pairmill.pipeline.job import Result, Writer
 from pairmill.pipeline.planning import Tile
-from pairmill.workflows.files.arrow import string_array
+from pairmill.workflows.files.arrow import string_array, text_bytes
 from pairmill.workflows.files.names import PathLike, suffix_of
 from pairmill.workflows.files.output import compressed, compressing, open_output
 
@@ -81,9 +80,7 @@ def _lines(columns: list[pa.ChunkedArray], kind: TableFormat) -> memoryview:
     fields = [_as_field(column, kind) for column in columns]
     rows = pc.binary_join_element_wise(*fields, separator, null_handling="replace")
     lines = pc.binary_join_element_wise(rows, nothing, newline).combine_chunks()
-    _, offsets, text = lines.buffers()
-    ends = np.frombuffer(offsets, np.int64)[[lines.offset, lines.offset + len(lines)]]
-    return memoryview(text)[ends[0] : ends[1]]
+    return text_bytes(lines).values.data
 
 
 def _as_field(column: pa.ChunkedArray, kind: TableFormat) -> pa.ChunkedArray:

@@ -1,4 +1,4 @@
-"""Making Arrow arrays, and handing tables to users as the data frame that they ask for."""
+"""Handing tables to users as the data frame that they ask for."""
 
 import importlib.util
 from typing import Any, Literal

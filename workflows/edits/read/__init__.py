@@ -10,8 +10,8 @@ from pairmill.workflows.edits.read.detection import TextFile
 from pairmill.workflows.edits.read.foreign import refuse_foreign
 from pairmill.workflows.edits.read.transcripts import Source, Transcripts
 from pairmill.workflows.edits.settings import MAX_FILE_BYTES, Settings
-from pairmill.workflows.files.columns import is_parquet
 from pairmill.workflows.files.names import PathLike, name_of
+from pairmill.workflows.files.parquet import is_parquet
 from pairmill.workflows.files.reading import read_text
 
 log = logging.getLogger("pairmill")

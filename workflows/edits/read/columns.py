@@ -12,6 +12,7 @@ from typing import Any, NoReturn
 
 from pairmill.pipeline.errors import InputError, first_few
 from pairmill.workflows.edits.read.transcripts import Record, Role, Transcripts, collect
+from pairmill.workflows.files.delimited import plain
 
 _UTTERANCE = ("utt", "utterance", "segment", "recording", "file", "audio", "")
 FIRM_ID_NAMES = (  # the best first
@@ -96,10 +97,6 @@ class Table:
 
     def listed(self, places: Iterable[int]) -> str:
         return first_few([repr(self.names[place][:40]) for place in places], 12)
-
-
-def plain(name: str) -> str:
-    return re.sub(r"[\W_]", "", name).lower()
 
 
 def side_of(table: Table, role: Role, column: str | None, id_column: str | None) -> Transcripts:

@@ -13,12 +13,8 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from pairmill.pipeline.errors import InputError, warn
-from pairmill.workflows.edits.read.columns import (
-    HYPOTHESIS_NAMES,
-    ID_NAMES,
-    TEXT_NAMES,
-    plain,
-)
+from pairmill.workflows.edits.read.columns import HYPOTHESIS_NAMES, ID_NAMES, TEXT_NAMES
+from pairmill.workflows.files.delimited import plain
 from pairmill.workflows.files.names import suffix_of
 
 ALTERNATIVES = re.compile(r"\{[^{}/]* / [^{}]*\}")
@@ -253,6 +249,8 @@ def _share_keys(files: Sequence[TextFile]) -> bool:
     if len(set(first)) < len(first) or len(set(second)) < len(second):
         return False
     reordered = first != second and set(first) == set(second)
+    if reordered and len(first) < DISTINCT_BY_CHANCE:
+        warn(f"{files[0].name}: first words are read as ids; if they are text, use --format lines")
     if reordered or min(len(first), len(second)) >= DISTINCT_BY_DESIGN:
         return True
     if first == second and len(first) >= DISTINCT_BY_CHANCE:

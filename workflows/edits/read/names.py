@@ -10,8 +10,8 @@ from pairmill.pipeline.errors import InputError, warn
 from pairmill.workflows.edits.read import load, tables
 from pairmill.workflows.edits.read.columns import SURROGATE, Table
 from pairmill.workflows.edits.read.detection import TextFile, mostly, stated_format
-from pairmill.workflows.files.columns import is_parquet
 from pairmill.workflows.files.names import PathLike, name_of, suffix_of
+from pairmill.workflows.files.parquet import is_parquet
 
 _TABLE_SUFFIXES = {".csv", ".tsv", ".jsonl"}
 

@@ -9,11 +9,12 @@ from typing import Any
 import pyarrow as pa
 
 from pairmill.pipeline.errors import InputError
-from pairmill.workflows.edits.read.columns import ID_NAMES, TEXT_NAMES, Table, plain
+from pairmill.workflows.edits.read.columns import ID_NAMES, TEXT_NAMES, Table
 from pairmill.workflows.edits.read.detection import TextFile
 from pairmill.workflows.edits.settings import MAX_FILE_BYTES, MAX_KEYS
-from pairmill.workflows.files.delimited import Row, fit_rows, split_rows
+from pairmill.workflows.files.delimited import Row, fit_rows, plain, split_rows
 from pairmill.workflows.files.names import PathLike, name_of
+from pairmill.workflows.files.parquet import open_parquet
 
 _NEMO_IDS = ("audio_filepath", "id")
 _RULE = re.compile(r"\s*(:?-{3,}:?\s*)?")  # a cell of the row below a Markdown table's header
@@ -111,21 +112,14 @@ def _json_object(line: str, place: str) -> dict[str, Any]:
 
 def from_parquet(path: PathLike) -> Table:
     """Leaves out the columns that may hold sound."""
-    import pyarrow.parquet
-
-    name = name_of(path)
-    names: list[str] = []
-    batches, size = [], 0
-    try:
-        with pyarrow.parquet.ParquetFile(path) as file:
-            bulky = pa.types.is_nested, pa.types.is_binary, pa.types.is_large_binary
-            names = [it.name for it in file.schema_arrow if not any(f(it.type) for f in bulky)]
-            for batch in file.iter_batches(columns=names):
-                if (size := size + batch.nbytes) > MAX_FILE_BYTES:
-                    raise InputError(f"{name}: larger than the limit of {MAX_FILE_BYTES:,} bytes")
-                batches.append(batch.to_pydict())
-    except (pa.ArrowException, OSError, UnicodeError) as error:
-        raise InputError(f"{name}: not a readable Parquet file ({error})") from error
+    name, batches, size = name_of(path), [], 0
+    with open_parquet(path, name) as file:
+        bulky = pa.types.is_nested, pa.types.is_binary, pa.types.is_large_binary
+        names = [it.name for it in file.schema_arrow if not any(f(it.type) for f in bulky)]
+        for batch in file.iter_batches(columns=names):
+            if (size := size + batch.nbytes) > MAX_FILE_BYTES:
+                raise InputError(f"{name}: larger than the limit of {MAX_FILE_BYTES:,} bytes")
+            batches.append(batch.to_pydict())
     columns = [[cell for batch in batches for cell in batch[key]] for key in names]
     return Table(name, names, columns, "parquet")
 

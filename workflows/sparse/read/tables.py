@@ -12,10 +12,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
-import pyarrow.parquet
 
 from pairmill.pipeline.errors import InputError, first_few
 from pairmill.workflows.files.delimited import Row, fit_rows, split_rows
+from pairmill.workflows.files.parquet import open_parquet
 from pairmill.workflows.files.reading import decode, joined_text
 from pairmill.workflows.sparse.read.named import Hints, MatrixFile
 
@@ -188,15 +188,11 @@ def _row_by_row(body: str, layout: _Layout, name: str) -> tuple[np.ndarray, list
 
 def parse_parquet(file: IO[bytes], name: str, hints: Hints) -> MatrixFile:
     """A column of equally long lists, such as embeddings, gives a feature for each place."""
-    try:
-        table = pyarrow.parquet.ParquetFile(file).read()
+    with open_parquet(file, name) as parquet:
+        table = parquet.read()
         table.validate(full=True)
-        header, index = (
-            table.column_names,
-            (table.schema.pandas_metadata or {}).get("index_columns"),
-        )
-    except (pa.ArrowException, OSError, ValueError) as error:
-        raise InputError(f"{name}: not a readable Parquet file ({error})") from error
+        header = table.column_names
+        index = (table.schema.pandas_metadata or {}).get("index_columns")
     levels = [header.index(level) for level in index or () if level in header]
     ids = _named_ids(header, len(header), name, hints)
     if ids is None or (hints.id_column is None and header[ids].startswith("__")):

@@ -19,9 +19,9 @@ from pairmill.workflows.files.columns import (
     MOST_ROWS,
     Columns,
     find_columns,
-    is_parquet,
     read_columns,
 )
+from pairmill.workflows.files.parquet import is_parquet
 from pairmill.workflows.trips.model import Model
 from pairmill.workflows.trips.read.numbers import as_text, is_blank, real_numbers, whole_numbers
 from pairmill.workflows.trips.read.stops import BARE_NAMES, STOP_NAMES, rival_ids
