@@ -20,6 +20,11 @@ INCIDENTAL = {"pairmill": "incidental"}
 """The metadata of a field that may differ when a run resumes: a file's name, or an estimate."""
 
 
+def joined(parts: Sequence[Result]) -> Result:
+    """Each array of one or more results, end to end."""
+    return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
+
+
 class Rates(NamedTuple):
     """Units a second, roughly: on a recent data-centre card, and on eight CPU cores."""
 

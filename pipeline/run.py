@@ -14,7 +14,7 @@ from pairmill.pipeline.disk.atomic import commit, opened
 from pairmill.pipeline.disk.private_folders import claimed_folder
 from pairmill.pipeline.errors import writing
 from pairmill.pipeline.execute.assignment import Assignment, Deliver
-from pairmill.pipeline.execute.attempts import Attempts, join_rows
+from pairmill.pipeline.execute.attempts import Attempts
 from pairmill.pipeline.execute.beside import beside
 from pairmill.pipeline.execute.bookkeeper import Bookkeeper, report_retries
 from pairmill.pipeline.execute.devices import workspace_here
@@ -27,7 +27,7 @@ from pairmill.pipeline.execute.staging import scheduler_for as scheduler_for
 from pairmill.pipeline.execute.staging import stage as stage
 from pairmill.pipeline.execute.tasks import Groups
 from pairmill.pipeline.execute.window import Window
-from pairmill.pipeline.job import Job, Rates, Result, Workspace, Writer
+from pairmill.pipeline.job import Job, Rates, Result, Workspace, Writer, joined
 from pairmill.pipeline.options import RUNS_VARIABLE, RunOptions, check_options, memory_in_bytes
 from pairmill.pipeline.planning import Plan, Tile
 
@@ -106,7 +106,7 @@ def concatenate(results: Iterable[tuple[Tile, Result]]) -> Result:
     parts = [result for _, result in results]
     if len(parts) == 1:
         return parts[0]
-    return join_rows(parts) if parts else {}
+    return joined(parts) if parts else {}
 
 
 def plan(job: Job, workspace: Workspace) -> Plan:

@@ -3,11 +3,9 @@
 from collections.abc import Callable
 from dataclasses import replace
 
-import numpy as np
-
 from pairmill.pipeline.errors import InputError, RunError, describe
 from pairmill.pipeline.execute.cache import forget
-from pairmill.pipeline.job import Job, Result, Workspace
+from pairmill.pipeline.job import Job, Result, Workspace, joined
 from pairmill.pipeline.planning import Tile
 
 ATTEMPTS = 2  # a network file system's hiccup passes; a bug does not
@@ -16,10 +14,6 @@ LEAST_HALVED_MEMORY = 2**25
 
 class ContextLost(RunError):
     """A CUDA error that fails every later call too. Only a new process can use the card again."""
-
-
-def join_rows(parts: list[Result]) -> Result:
-    return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
 
 
 class Attempts:
@@ -42,7 +36,7 @@ class Attempts:
             halves = (replace(tile, columns=half) for half in _halves(tile.columns))
             return job.merge([self.compute(half, smaller) for half in halves])
         halves = (replace(tile, rows=half) for half in _halves(tile.rows))
-        return join_rows([self.compute(half, smaller, columns_first=True) for half in halves])
+        return joined([self.compute(half, smaller, columns_first=True) for half in halves])
 
     def compute_and_finish(self, tile: Tile, workspace: Workspace) -> Result:
         """For a tile that is merged with no other."""

@@ -104,9 +104,8 @@ class OnCluster:
         self._job, self._id = assignment.job, uuid.uuid4().hex[:8]
         self._parcel = _Parcel(self._settings.staging).of(assignment)
         is_brief = self._job.takes_under(BRIEF_SECONDS, self.workspace.device)
-        self._is_brief = (
-            is_brief and assignment.kept is None
-        )  # a call cannot be told to stop saving
+        # A call cannot be told to stop saving.
+        self._is_brief = is_brief and assignment.kept is None
         self._last_staffed, state = time.monotonic(), "stopped"
         with _scheduler_errors():
             dashboard.install(self._client)

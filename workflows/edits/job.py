@@ -12,7 +12,7 @@ from pairmill.kernels.edits.scorers import SCORERS, Scorer
 from pairmill.kernels.edits.sequences import KALDI, Costs, Markers, Spans
 from pairmill.kernels.ragged import Ragged, offsets_of
 from pairmill.pipeline.dataset import Dataset
-from pairmill.pipeline.job import Job, Rates, Result, Workspace
+from pairmill.pipeline.job import Job, Rates, Result, Workspace, joined
 from pairmill.pipeline.planning import Plan, Tile, grid, spanned, split_weighted
 
 COUNTING = Rates(gpu=1e12, cpu=2e10)
@@ -268,6 +268,6 @@ class FindWithin(MeasureDistances):
         return True
 
     def merge(self, parts: Sequence[Result]) -> Result:
-        found = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
+        found = joined(parts)
         order = np.lexsort((self._scorer.keys(found["distances"], found["indices"]), found["rows"]))
         return {name: array[order] for name, array in found.items()}

@@ -31,6 +31,7 @@ from pairmill.workflows.protein.leftovers import SIGNIFICANT
 from pairmill.workflows.protein.residues import ASCII_OF_CODE
 from pairmill.workflows.protein.sequences import Sequences
 from pairmill.workflows.protein.settings import Filters
+from pairmill.workflows.protein.write_fasta import fasta_records
 
 SUFFIX = ".a3m"
 A3M_COLUMNS = ("sseq",)  # any that makes the job keep its paths
@@ -94,8 +95,7 @@ def _records(titles: pa.Array, rows: pa.Array) -> pa.Array:
     titles = pc.replace_substring_regex(titles, _LINE_BREAKS, " ")
     titles = pc.replace_substring_regex(titles, _ANNOTATION, r" \0")
     rows = pc.replace_substring(rows, "*", "X")  # Boltz fails on a stop, and HH-suite skips it
-    mark, newline, nothing = string_array([">", "\n", ""])
-    return pc.binary_join_element_wise(mark, titles, newline, rows, newline, nothing)
+    return fasta_records(titles, rows)
 
 
 def _text(records: pa.Array) -> memoryview:

@@ -87,20 +87,22 @@ _HIT_OPTIONS = [
 ]
 
 
-def limit_threads(context: click.Context, option: click.Parameter, count: int | None) -> None:
-    """Before Numba is imported, which reads the variable once."""
-    if count:
-        os.environ["NUMBA_NUM_THREADS"] = str(count)
+def threads_option(flag: str) -> Any:
+    def limit(context: click.Context, option: click.Parameter, count: int | None) -> None:
+        if count:  # before Numba is imported, which reads the variable once
+            os.environ["NUMBA_NUM_THREADS"] = str(count)
+
+    return click.option(
+        flag,
+        type=click.IntRange(1, 4096),
+        metavar="N",
+        callback=limit,
+        expose_value=False,
+        help="Cores for this process.  [default: all]",
+    )
 
 
-_THREADS = click.option(
-    "--threads",
-    type=click.IntRange(1, 4096),
-    metavar="N",
-    callback=limit_threads,
-    expose_value=False,
-    help="Cores for this process.  [default: all]",
-)
+_THREADS = threads_option("--threads")
 
 _FOR_BLASTP = {
     "-query": "give the FASTA files as arguments, queries first",

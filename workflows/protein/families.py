@@ -21,10 +21,10 @@ from pairmill.workflows.protein import cover
 from pairmill.workflows.protein.damage import check_sequences
 from pairmill.workflows.protein.database import Database, Source, as_sequences
 from pairmill.workflows.protein.job import Kin, Thresholds
-from pairmill.workflows.protein.leftovers import as_fasta
 from pairmill.workflows.protein.sequences import Sequences
 from pairmill.workflows.protein.settings import USUAL_SCHEME, check_per_cent, check_switches
 from pairmill.workflows.protein.statistics import Statistics, statistics_for
+from pairmill.workflows.protein.write_fasta import as_fasta
 
 # Gaps let a pair be covered though its lengths differ by more than the coverage allows. A fast
 # search tries ratios down to this share of it: a lower one finds a few more, and takes longer.

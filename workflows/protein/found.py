@@ -10,6 +10,7 @@ from pairmill.kernels.protein.model import Scoring, Step
 from pairmill.kernels.ragged import gather, offsets_of, positions_in
 from pairmill.pipeline.job import Result
 from pairmill.pipeline.planning import split_weighted
+from pairmill.workflows.protein.job.ranking import taken
 from pairmill.workflows.protein.residues import ASCII_OF_CODE
 from pairmill.workflows.protein.sequences import Sequences
 from pairmill.workflows.protein.statistics import Statistics
@@ -143,10 +144,7 @@ class Found:
         return replace(self, result=self.result | counts)
 
     def only(self, is_kept: np.ndarray) -> "Found":
-        result = {name: rows[is_kept] for name, rows in self.result.items() if name != "steps"}
-        if "steps" in self.result:
-            result["steps"] = self["steps"][np.repeat(is_kept, self["length"])]
-        return replace(self, result=result)
+        return replace(self, result=taken(self.result, is_kept))
 
     def batches(self, most: int) -> Iterator["Found"]:
         """Of whole pairs."""

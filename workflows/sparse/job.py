@@ -23,7 +23,7 @@ from pairmill.kernels.sparse.layouts import (
 from pairmill.kernels.sparse.metrics import Choice, Metric
 from pairmill.kernels.topk import merge_best
 from pairmill.pipeline.dataset import Dataset
-from pairmill.pipeline.job import INCIDENTAL, Device, Job, Rates, Result, Workspace
+from pairmill.pipeline.job import INCIDENTAL, Device, Job, Rates, Result, Workspace, joined
 from pairmill.pipeline.planning import Plan, Tile, grid, split_weighted
 from pairmill.workflows.sparse.matrices import MOST_ROWS, Matrix
 
@@ -157,8 +157,7 @@ class Within(Reduction):
         return tiny if abs(key) < tiny else float(np.nextafter(real.type(key), real.type(np.inf)))
 
     def merge(self, parts: Sequence[Result]) -> Result:
-        pairs = Pairs(*(np.concatenate([part[name] for part in parts]) for name in Pairs._fields))
-        pairs = pairs.ranked(self.formula)
+        pairs = Pairs(**joined(parts)).ranked(self.formula)
         if self.k:
             kept = np.arange(len(pairs.rows)) - pairs.rows.searchsorted(pairs.rows) < self.k
             pairs = Pairs(*(array[kept] for array in pairs))
@@ -167,10 +166,8 @@ class Within(Reduction):
 
 def index_whole(y: Matrix, metric: Metric, device: Device, query_density: float) -> Targets:
     """All of `y` as one block. On a GPU, it is on the current card."""
-    kernels, panels = (
-        back_end("sparse", device),
-        uses_panels(metric, device, query_density, density(y)),
-    )
+    kernels = back_end("sparse", device)
+    panels = uses_panels(metric, device, query_density, density(y))
     return kernels.arrange(kernels.prepare(y.csr, metric, y.width), metric, y.width, panels=panels)
 
 

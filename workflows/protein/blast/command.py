@@ -10,7 +10,7 @@ import pairmill
 from pairmill.pipeline.options import RunOptions
 from pairmill.workflows.cli.options import job_options, stacked
 from pairmill.workflows.protein.blast import BLAST_VERSION
-from pairmill.workflows.protein.command import limit_threads
+from pairmill.workflows.protein.command import threads_option
 
 log = logging.getLogger("pairmill")
 
@@ -164,14 +164,7 @@ def _flags(program: str, seg: str) -> list[Any]:
         click.option(
             "-dbsize", type=click.IntRange(min=0), metavar="N", help="Residues for E-values."
         ),
-        click.option(
-            "-num_threads",
-            type=click.IntRange(1, 4096),
-            metavar="N",
-            callback=limit_threads,
-            expose_value=False,
-            help="Cores for this process.  [default: all]",
-        ),
+        threads_option("-num_threads"),
         click.option("-exact", is_flag=True, help="Align every pair, without the gapless filter."),
         click.option(
             "-version",

@@ -16,9 +16,8 @@ from pairmill.kernels.protein.model import (
     field_count,
 )
 from pairmill.kernels.ragged import Ragged
-from pairmill.pipeline.job import Result
+from pairmill.pipeline.job import Result, joined
 from pairmill.pipeline.planning import split_count
-from pairmill.workflows.protein.job.ranking import joined
 
 if TYPE_CHECKING:
     from pairmill.kernels.protein.bias import Bias

@@ -8,9 +8,9 @@ import numpy as np
 from pairmill.kernels.protein.model import Detail, Scoring
 from pairmill.kernels.ragged import Ragged, offsets_of
 from pairmill.pipeline.dataset import Dataset
-from pairmill.pipeline.job import Result, Workspace
+from pairmill.pipeline.job import Result, Workspace, joined
 from pairmill.pipeline.planning import Tile, split_weighted
-from pairmill.workflows.protein.job.ranking import joined, taken
+from pairmill.workflows.protein.job.ranking import taken
 from pairmill.workflows.protein.job.search import Search
 from pairmill.workflows.protein.profiles import amino_table
 from pairmill.workflows.protein.statistics import (

@@ -21,8 +21,8 @@ from collections.abc import Callable
 import numpy as np
 
 from pairmill.kernels.protein.model import Detail, Windows
-from pairmill.pipeline.job import Result
-from pairmill.workflows.protein.job.ranking import joined, run_starts, taken
+from pairmill.pipeline.job import Result, joined
+from pairmill.workflows.protein.job.ranking import run_starts, taken
 
 MOST_ALIGNMENTS = 256  # of a pair: a run of one letter would have thousands, each a round's work
 

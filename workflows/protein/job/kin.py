@@ -6,10 +6,10 @@ from functools import cached_property
 import numpy as np
 
 from pairmill.kernels.protein.model import Hits
-from pairmill.pipeline.job import Result, Workspace
+from pairmill.pipeline.job import Result, Workspace, joined
 from pairmill.pipeline.planning import Plan, Tile, grid, split_weighted
 from pairmill.workflows.protein.job.cutoffs import Thresholds
-from pairmill.workflows.protein.job.ranking import joined, taken
+from pairmill.workflows.protein.job.ranking import taken
 from pairmill.workflows.protein.job.search import Search
 from pairmill.workflows.protein.job.tiling import TALL_TILE, Limits
 

@@ -1,6 +1,6 @@
 """Putting a search's hits in order, and keeping the top. Hits are results with a row for each."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -19,10 +19,6 @@ def taken(hits: Result, rows: np.ndarray) -> Result:
         paths = Ragged(hits["steps"], offsets_of(hits["length"]))
         kept["steps"] = paths.take(np.arange(len(paths))[rows]).values
     return kept
-
-
-def joined(parts: Sequence[Result]) -> Result:
-    return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
 
 
 def run_starts(*keys: np.ndarray) -> np.ndarray:

@@ -13,20 +13,19 @@ from pairmill.kernels.protein.model import FIELDS, NO_FLOOR, Detail, Hits, Mode,
 from pairmill.kernels.ragged import offsets_of
 from pairmill.pipeline.dataset import Dataset
 from pairmill.pipeline.errors import InputError
-from pairmill.pipeline.job import Rates, Result, Workspace
+from pairmill.pipeline.job import Rates, Result, Workspace, joined
 from pairmill.pipeline.planning import Plan, Tile, grid, spanned, split_weighted
 from pairmill.workflows.protein.damage import take_sequences
 from pairmill.workflows.protein.job.aligner import Aligner, no_alignments
 from pairmill.workflows.protein.job.cutoffs import Cutoffs, Thresholds
 from pairmill.workflows.protein.job.further import MOST_ALIGNMENTS, further_alignments
-from pairmill.workflows.protein.job.ranking import Ranking, joined, taken
+from pairmill.workflows.protein.job.ranking import Ranking, taken
 from pairmill.workflows.protein.job.tiling import FAST_RATES, MOST_RESIDUES, Limits, ProteinJob
 from pairmill.workflows.protein.statistics import (
     Statistics,
     adjustment_for,
     profile_reference,
     ungapped_of,
-    why_unadjustable,
 )
 
 MOST_HITS, MOST_PATHS = 2**20, 2**17  # in one band, which a worker holds whole in order to rank it
@@ -67,12 +66,8 @@ class Search(ProteinJob):
     def __post_init__(self) -> None:
         if self.max_hsps != 1 and self.scoring.mode != Mode.LOCAL:
             raise InputError("only the local mode has more than one alignment for a pair")
-        if not self.adjust:
-            return
-        if cause := why_unadjustable(self.scoring, "profile" in self.queries.names):
-            raise InputError(f"scores cannot be adjusted to composition: {cause}")
         sides = self.queries, self.targets
-        if all(side["lengths"].max(initial=0) > LONGEST_ADJUSTED for side in sides):
+        if self.adjust and all(it["lengths"].max(initial=0) > LONGEST_ADJUSTED for it in sides):
             raise InputError(
                 "scores cannot be adjusted to composition where both sequences are longer than "
                 f"{LONGEST_ADJUSTED:,} residues"
