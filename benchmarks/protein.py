@@ -74,10 +74,8 @@ def searches() -> Iterator[Measurement]:
         ("P5", "1,000 of 100 × 50,000 of 1,000, random", randoms, 1),
         ("P2", "4,401 × 18,937 proteins", (ecoli, once), 1),
     ):
-        ours, peer = (
-            time_search(workload, description, *sides, repeats=repeats),
-            cudasw_tcups(*sides),
-        )
+        ours = time_search(workload, description, *sides, repeats=repeats)
+        peer = cudasw_tcups(*sides)
         yield dataclasses.replace(ours, peer="CUDASW++4.0", peer_value=peer) if peer else ours
     yield time_search("P2, 12 columns", "with tracebacks", ecoli, once, columns="std,score")
     giants = once + random_set(5, 35_000, 2)

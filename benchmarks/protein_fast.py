@@ -40,10 +40,8 @@ def _resident(
 def resident() -> Iterator[Measurement]:
     from pairmill.kernels.protein import gpu_filter
 
-    sides, description = (
-        (proteins("ecoli")[:1000], four_proteomes() * 32),
-        "1,000 × 606,000 proteins",
-    )
+    sides = proteins("ecoli")[:1000], four_proteomes() * 32
+    description = "1,000 × 606,000 proteins"
     yield _resident("P3, fast", description, *sides)
     with patch.object(gpu_filter, "NEWEST_ARCHITECTURE", 80):
         yield _resident("P3, fast, mma.sync", "the same with the instructions of sm_80", *sides)

@@ -133,10 +133,8 @@ def planning() -> Measurement:
     job = SleepingSearch.of(
         *(sequences_like(proteins("ecoli"), n, with_letters=False) for n in counts)
     )
-    seconds, peak = (
-        median_seconds(lambda: plan(job, CARD)),
-        peak_bytes(lambda: plan(job, CARD), "cpu"),
-    )
+    seconds = median_seconds(lambda: plan(job, CARD))
+    peak = peak_bytes(lambda: plan(job, CARD), "cpu")
     description = f"300,000 × 60 million proteins, {len(plan(job, CARD)):,} tiles"
     return Measurement("Planning", description, "cpu", seconds, peak / 1e6, "MB")
 

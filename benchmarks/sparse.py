@@ -236,10 +236,8 @@ def measure(device: str) -> Iterator[Measurement]:
         for density in (0.1, 0.5)
     }
     for workload, (x, about) in others.items():
-        seconds, peer = (
-            checked_seconds(x, "cosine", device),
-            peer_figure(x, "cupy", device),
-        )
+        seconds = checked_seconds(x, "cosine", device)
+        peer = peer_figure(x, "cupy", device)
         yield rate(workload, f"top-{K} cosine, {about}", x, device, seconds, peer)
 
 

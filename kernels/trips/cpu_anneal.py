@@ -173,12 +173,8 @@ def _nearest(pair: Pair, stop: int, among: Ends, stride: int, bits: int) -> int:
 
 @inlined
 def _run_opposite_ways(pair: Pair, stop: int, near: int, there: Ends) -> bool:
-    figures, before, after, product = (
-        pair.figures,
-        max(near - 1, there[0]),
-        min(near + 1, there[1]),
-        0.0,
-    )
+    before, after = max(near - 1, there[0]), min(near + 1, there[1])
+    figures, product = pair.figures, 0.0
     for axis in (X, Y, Z):
         own = figure(figures, stop + 1, axis) - figure(figures, stop - 1, axis)
         product += own * (figure(figures, after, axis) - figure(figures, before, axis))

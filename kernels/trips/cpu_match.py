@@ -21,11 +21,8 @@ from pairmill.kernels.trips.pieces import (
 def match(ground: Ground, pieces: Pieces, reach: int, seed: int, step: int) -> np.ndarray:
     """A row for each pair: the piece that asked, and the other."""
     count = len(pieces.sizes)
-    is_free, asked, claims = (
-        np.ones(count, np.bool_),
-        np.empty(count, np.int64),
-        np.zeros(count, np.int64),
-    )
+    is_free = np.ones(count, np.bool_)
+    asked, claims = np.empty(count, np.int64), np.zeros(count, np.int64)
     pairs, made = np.empty((count // 2, 2), np.int64), 0
     for call in range(CALLS):
         key = random_bits(seed, step * CALLS + call)

@@ -1,1 +1,1 @@
-"""Error rates and edit distances, from transcripts to reports."""
+"""Error rates of transcripts, and the distances and matches of strings."""

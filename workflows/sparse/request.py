@@ -162,9 +162,7 @@ def _warn_of_empty_rows(x: Matrix, y: Matrix, metric: str) -> None:
         pairs, place = ours * (ours - 1) // 2, f"{x.name} has {ours:,} empty rows"
     else:
         theirs = ours and count(y)
-        pairs, place = (
-            ours * theirs,
-            f"{x.name} and {y.name} have {ours:,} and {theirs:,} empty rows",
-        )
+        pairs = ours * theirs
+        place = f"{x.name} and {y.name} have {ours:,} and {theirs:,} empty rows"
     if pairs:
         warn(f"{place}, whose {pairs:,} pair{'s' * (pairs > 1)} will be at {metric} distance 0")

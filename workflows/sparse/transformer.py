@@ -121,10 +121,8 @@ class KNeighborsTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, B
 
     def _validate(self, X: Any, options: RunOptions, *, reset: bool) -> Any:
         if is_dask(X):  # scikit-learn would gather it
-            metric, staging = (
-                choose_metric(self.metric, self.p).metric,
-                partial(stage, options=options),
-            )
+            metric = choose_metric(self.metric, self.p).metric
+            staging = partial(stage, options=options)
             (matrix,) = checked_matrices([X], ["X"], metric, None, staging)
             described = X._meta if hasattr(X._meta, "columns") else matrix
             validate_data(self, described, reset=reset, skip_check_array=True)

@@ -1,1 +1,1 @@
-"""Scoring and checking solutions of load-dependent routing."""
+"""Scoring, checking and finding solutions of load-dependent routing."""
