@@ -22,9 +22,10 @@ CLUSTER = ("--cluster", "two.yaml")
 KEPT = ("--run-dir", "run")
 
 
-def heed_ctrl_c():
-    """A shell's background jobs ignore it, and so would their children."""
-    signal.signal(signal.SIGINT, signal.SIG_DFL)
+def heed_signals():
+    """Background jobs ignore Ctrl-C, `nohup` ignores hang-ups, and their children would too."""
+    for number in (signal.SIGINT, signal.SIGHUP):
+        signal.signal(number, signal.SIG_DFL)
 
 
 class Driver:
@@ -40,7 +41,7 @@ class Driver:
                 env=environment(TMPDIR=home / "tmp"),
                 stderr=stderr or log,
                 start_new_session=True,
-                preexec_fn=heed_ctrl_c,
+                preexec_fn=heed_signals,
             )
 
     def wait_for_tiles(self, count):
@@ -134,7 +135,7 @@ def test_a_signal_stops_a_run_of_one_long_tile(command, tmp_path, number):
         (tmp_path / name).write_text(f">s\n{'MKWCAHDEFY' * (length // 10)}\n")
     command("search", "short.fasta", "short.fasta", "--device", "cpu", cwd=tmp_path)  # compiles
     line = [sys.executable, "-m", "pairmill", "search", "long.fasta", "long.fasta", "--device=cpu"]
-    options = {"cwd": tmp_path, "stderr": subprocess.PIPE, "preexec_fn": heed_ctrl_c}
+    options = {"cwd": tmp_path, "stderr": subprocess.PIPE, "preexec_fn": heed_signals}
     with subprocess.Popen(line, env=environment(), **options) as search:
         try:
             assert b"in-process" in search.stderr.readline()

@@ -104,6 +104,7 @@ def test_another_encoding_or_half_a_character_is_not_scored_in_silence(files, se
         ('u1\t"a b"\n', "u1\ta b\n", (0, 0, 2, 2, 1)),
     ],
 )
+@pytest.mark.filterwarnings("ignore:.*first words are read as ids")
 def test_detection(files, reference, hypothesis, expected):
     assert summary(edits.wer(*files(reference, hypothesis))) == expected
 
