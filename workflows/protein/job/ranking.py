@@ -16,8 +16,11 @@ def taken(hits: Result, rows: np.ndarray) -> Result:
     """The rows at these indices, or where this mask is set."""
     kept = {name: values[rows] for name, values in hits.items() if name != "steps"}
     if "steps" in hits:
-        paths = Ragged(hits["steps"], offsets_of(hits["length"]))
-        kept["steps"] = paths.take(np.arange(len(paths))[rows]).values
+        steps, lengths = hits["steps"], hits["length"]
+        if rows.dtype == bool:  # twice as quick as gathering
+            kept["steps"] = steps[np.repeat(rows, lengths)]
+        else:
+            kept["steps"] = Ragged(steps, offsets_of(lengths)).take(rows).values
     return kept
 
 
