@@ -129,6 +129,10 @@ def test_a_few_first_words_in_another_order_may_be_text(files):
     assert summary(edits.wer(*paths, format="lines")) == (0, 0, 2, 6, 2)
 
 
+def test_text_may_begin_with_the_letters_that_parquet_does(files):
+    assert summary(edits.wer(*files("PAR1 a b\nPAR2 c\n", "PAR1 a\nPAR2 c\n"))) == (0, 1, 0, 3, 2)
+
+
 def test_a_title_without_a_header_is_pointed_out(files):
     with pytest.warns(UserWarning, match="line 1: 'Results' is read as an id"):
         edits.wer(*files(*["Results for dev\n" + REFERENCE] * 2))

@@ -11,13 +11,16 @@ import pyarrow as pa
 from pairmill.pipeline.errors import InputError
 from pairmill.workflows.files.names import STDIN, PathLike
 
+# Text may begin with "PAR1" too. A page and the footer both open with the byte that follows here.
+PARQUET_START = b"PAR1\x15"
+
 
 def is_parquet(path: PathLike) -> bool:
     try:
         if os.fspath(path) == STDIN or not Path(path).is_file():
             return False
         with Path(path).open("rb") as file:
-            return file.read(4) == b"PAR1"
+            return file.read(len(PARQUET_START)) == PARQUET_START
     except OSError:
         return False  # the text reader reports it
 

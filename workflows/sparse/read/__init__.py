@@ -8,6 +8,7 @@ from typing import IO, Any
 from pairmill.pipeline.errors import InputError, warn
 from pairmill.workflows.files.names import STDIN, name_of
 from pairmill.workflows.files.npy import open_npy, read_npy
+from pairmill.workflows.files.parquet import PARQUET_START
 from pairmill.workflows.files.reading import chunks_of, open_bytes
 from pairmill.workflows.sparse.read.folders import has_cells_as_columns, read_folder
 from pairmill.workflows.sparse.read.hdf5 import parse_hdf5
@@ -49,7 +50,7 @@ def _read(path: str, hints: Hints = NO_HINTS) -> MatrixFile:
             return MatrixFile(name, open_npy(path) if can_map else read_npy(file, name))
         if head == b"\x89H":
             return parse_hdf5(_seekable(file), name, hints.key)
-        if file.peek(5)[:5] == b"PAR1\x15":  # type: ignore[attr-defined]
+        if file.peek(len(PARQUET_START)).startswith(PARQUET_START):  # type: ignore[attr-defined]
             return parse_parquet(_seekable(file), name, hints)
         return parse_text(chunks_of(file, name), name, hints)
 
