@@ -1,3 +1,4 @@
+import logging
 import os
 import subprocess
 import sys
@@ -110,3 +111,12 @@ def with_peak():
         return "\n".join(lines[:-1]), 1024 * int(lines[-1])
 
     return run_code
+
+
+@pytest.fixture(autouse=True)
+def restored_log_level():
+    """A command that runs in this process sets it, and later tests read the log."""
+    log = logging.getLogger("pairmill")
+    level = log.level
+    yield
+    log.setLevel(level)
