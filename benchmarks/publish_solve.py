@@ -34,7 +34,8 @@ def _draw(runs: list[dict]) -> None:
         (line,) = axes.plot(seconds, millions, label=f"{run['seconds']} s, {_hardware(run)}")
         axes.plot(seconds[-1], millions[-1], "o", color=line.get_color())
         end = seconds[-1], millions[-1]
-        axes.annotate(f"{end[1]:,.1f}", end, (6, 2), textcoords="offset points")
+        label = axes.annotate(f"{end[1]:,.1f}", end, (6, 3), textcoords="offset points")
+        label.set_bbox({"color": "white", "pad": 0})  # another run's line may pass behind
     axes.axhline(WINNER / 1e6, color="0.3", linestyle="--", label="The competition's winner")
     longest = max(run["seconds"] for run in runs)
     axes.set(xscale="log", xlim=(1, 2.5 * longest), ylim=SHOWN_MILLIONS)
