@@ -118,6 +118,11 @@ def check(y: Any, rows: np.ndarray, result: tuple[Any, Any], metric: str, *, alo
         np.testing.assert_allclose([found[row]] * 2, [want[indices[row]], best], 1e-4, 1e-6)
 
 
+def cpu_repeats(x: scipy.sparse.csr_array) -> int:
+    """A small search is over so soon that one slow thread would decide a median of three."""
+    return 3 if x.shape[0] > 50_000 else 15
+
+
 def checked_seconds(x: scipy.sparse.csr_array, metric: str, device: str, copies: int = 1) -> float:
     """With two copies, the search cannot know that its distances are symmetric."""
     given = [upload(x) if device == "gpu" else x.copy() for _ in range(copies)]
@@ -125,7 +130,7 @@ def checked_seconds(x: scipy.sparse.csr_array, metric: str, device: str, copies:
     search = partial(sparse.kneighbors, *given, k=K, metric=metric, **options)
     rows = np.random.default_rng(0).choice(np.flatnonzero(np.diff(x.indptr)), CHECKED_QUERIES)
     check(x, rows, search(), metric, alone=copies == 1)
-    return median_seconds(search, 11 if device == "gpu" else 3, warm_up=False)
+    return median_seconds(search, 11 if device == "gpu" else cpu_repeats(x), warm_up=False)
 
 
 def upload(x: scipy.sparse.csr_array) -> Any:
@@ -191,7 +196,8 @@ def peer_figure(x: scipy.sparse.csr_array, package: str, device: str) -> dict[st
     if not find_spec(package):
         return {}
     name, prepare = PEERS[package]
-    seconds = median_seconds(prepare(x), 1 if device == "gpu" else 3, warm_up=device == "gpu")
+    repeats = 1 if device == "gpu" else cpu_repeats(x)
+    seconds = median_seconds(prepare(x), repeats, warm_up=device == "gpu")
     return {"peer": name, "peer_value": x.shape[0] ** 2 / seconds / 1e9}
 
 
