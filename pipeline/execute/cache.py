@@ -1,7 +1,11 @@
-"""What this process keeps on its devices for later tiles and later calls."""
+"""What this process keeps on its devices for later tiles and later calls.
+
+`forget` is every dataset's finalizer, so the garbage collector may run it on any thread, even one
+that a build is waiting for. It therefore takes no lock, and a value may vanish at any moment.
+"""
 
 import threading
-from collections import Counter, OrderedDict
+from collections import Counter
 from collections.abc import Callable, Hashable
 from typing import Any, Protocol, TypeVar
 
@@ -16,20 +20,18 @@ Value = TypeVar("Value", bound=Sized)
 evictions: Counter[str] = Counter()
 """How many of each dataset's values have had to make room, by its token."""
 
-_values: OrderedDict[tuple[str, Hashable], Any] = OrderedDict()
-_lock = threading.RLock()
+_values: dict[tuple[str, Hashable], Any] = {}  # the most recently used is the last
+_fetching = threading.RLock()
 
 
 def fetch(token: str, key: Hashable, build: Callable[[], Value], nbytes: int, limit: int) -> Value:
     """The least recently used values go first, to keep the total within `limit` bytes."""
     slot = (token, key)
-    with _lock:
-        if slot in _values:
-            _values.move_to_end(slot)
-            value = _values[slot]
-        else:
+    with _fetching:
+        if (value := _values.pop(slot, None)) is None:
             _shrink_to(limit - nbytes)
-            value = _values[slot] = build()
+            value = build()
+        _values[slot] = value
         _shrink_to(limit)
         return value
 
@@ -39,16 +41,19 @@ def holds(token: str, key: Hashable) -> bool:
 
 
 def _shrink_to(limit: int) -> None:
-    held = sum(value.nbytes for value in list(_values.values()))
-    while _values and held > limit:
-        (token, _), value = _values.popitem(last=False)
+    values = _values.copy()
+    held = sum(value.nbytes for value in values.values())
+    for slot, value in values.items():
+        if held <= limit:
+            break
         held -= value.nbytes
-        evictions[token] += 1
+        if _values.pop(slot, None) is not None:
+            evictions[slot[0]] += 1
 
 
 def forget(token: str | None = None) -> None:
     """Drop what this process has cached for one dataset, or for all."""
-    with _lock:
-        evictions.pop(token or "", None)
-        for slot in [slot for slot in list(_values) if token in (None, slot[0])]:
+    evictions.pop(token or "", None)
+    for slot in _values.copy():
+        if token in (None, slot[0]):
             _values.pop(slot, None)
