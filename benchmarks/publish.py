@@ -106,7 +106,7 @@ def draw_sensitivity(results: dict) -> None:
             text = f"{seconds:.{int(seconds < 10)}f} s"
             took.annotate(text, (seconds, place), (7, 0), textcoords="offset points", va="center")
     for device, run in sorted(runs.items(), reverse=True):
-        label = re.sub(r"NVIDIA (\S+).*|(\d+ cores).*", r"\1\2", run["machine"])
+        label = re.sub(r"NVIDIA (\w+).*|(\d+ cores).*", r"\1\2", run["machine"])
         took.plot([], [], {"gpu": "D", "cpu": "o"}[device], color="black", label=f"on {label}")
     found.set(yticks=range(len(names)), yticklabels=names, xlabel="Remote relatives found")
     found.margins(x=0.18)
