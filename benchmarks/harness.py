@@ -2,6 +2,7 @@
 
 import os
 import statistics
+import subprocess
 import sys
 import time
 import tracemalloc
@@ -66,7 +67,10 @@ class Ran(NamedTuple):
     private_bytes: int
 
 
-def timed_command(command: list[Any]) -> Ran:
+def timed_command(command: list[Any], *, warm_up: bool = False) -> Ran:
+    """A warm-up is the same command, since options and inputs choose the kernels to compile."""
+    if warm_up:
+        subprocess.run(command, check=True)
     start, resident, private = time.perf_counter(), 0, 0
     process = psutil.Popen(command)
     while process.poll() is None:  # `getrusage` would count this process's own peak in

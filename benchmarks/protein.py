@@ -102,7 +102,9 @@ def run_command(queries: list[str], targets: list[str], *options: str) -> tuple[
     with tempfile.TemporaryDirectory() as folder:
         files = [write_fasta(Path(folder, name), s) for name, s in (("q", queries), ("t", targets))]
         output = Path(folder, "hits")
-        ran = timed_command([*PAIRMILL, "search", *files, "-q", "-o", output, *options])
+        ran = timed_command(
+            [*PAIRMILL, "search", *files, "-q", "-o", output, *options], warm_up=True
+        )
         return ran.seconds, output.read_bytes().count(b"\n"), f"{ran.resident_bytes / 1e6:,.0f} MB"
 
 
@@ -111,7 +113,6 @@ def from_files(device: str) -> Iterator[Measurement]:
     if device == "gpu":
         workloads["P2, command"] = (proteins("ecoli"), four_proteomes())
     for workload, (queries, targets) in workloads.items():
-        run_command(queries, targets, "--device", device)  # fills the kernel cache
         seconds, hits, peak = run_command(queries, targets, "--device", device)
         assert hits == 10 * len(queries)
         description = (

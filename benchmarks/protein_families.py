@@ -43,7 +43,8 @@ def _ours(
     workload: str, sequences: list[str], fasta: Path, device: str, *flags: str
 ) -> Measurement:
     table = fasta.with_suffix(".tsv")
-    ran = timed_command([*PAIRMILL, "families", fasta, *flags, "--device", device, "-qo", table])
+    command = [*PAIRMILL, "families", fasta, *flags, "--device", device, "-qo", table]
+    ran = timed_command(command, warm_up=True)
     counts = _judged(sequences, table, device)
     assert counts[-1] == 0
     return _row(workload, ran, counts, device, f"; {ran.resident_bytes / 1e6:,.0f} MB on the host")
@@ -67,7 +68,6 @@ def _of_mmseqs(sequences: list[str], fasta: Path, device: str) -> Measurement:
 def compared(sequences: list[str], device: str) -> Iterator[Measurement]:
     with tempfile.TemporaryDirectory() as folder:
         fasta = write_fasta(Path(folder, "all.fasta"), sequences)
-        _ours("warm-up", sequences, fasta, device)
         yield _ours("F1", sequences, fasta, device)
         if shutil.which("mmseqs"):
             yield _of_mmseqs(sequences, fasta, device)

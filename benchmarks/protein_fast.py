@@ -1,6 +1,6 @@
 """The fast search and prepared databases, beside DIAMOND: python -m benchmarks.protein_fast gpu
 
-It takes three minutes, and 10 GB in the temporary folder.
+It takes four minutes, and 10 GB in the temporary folder.
 """
 
 import functools
@@ -80,8 +80,8 @@ def _compared(workload: str, sides: list[Path], for_diamond: Path) -> Iterator[M
         line = ["diamond", "blastp", "-q", sides[0], "-d", for_diamond, "-k", "500", "-e", "0.001"]
         commands[f"DIAMOND {mode}".strip()] = [*line, *mode.split(), "--quiet", "-o", hits]
     for name, command in commands.items():
-        runs = [timed_command(command).seconds for _ in range(2 if "--fast" in name else 1)]
-        seconds, found = runs[-1], _pairs(hits)  # an earlier one compiles
+        seconds = timed_command(command, warm_up="DIAMOND" not in name).seconds
+        found = _pairs(hits)
         if name == "exact":
             exact, exact_rows = found, set(hits.read_text().splitlines())
         elif name == "--fast":  # a row may take the place of one that the filter lost
@@ -98,8 +98,6 @@ def beside_diamond(folder: Path) -> Iterator[Measurement]:
     timed_command([*PAIRMILL, "makedb", targets, "-q", "-o", folder / "32.db"])
     if shutil.which("diamond"):
         timed_command(["diamond", "makedb", "--in", targets, "-d", folder / "32.dmnd", "--quiet"])
-    warm_up = write_fasta(folder / "few.fasta", proteins("ecoli")[:600])
-    timed_command([*PAIRMILL, "search", warm_up, four, "--device=gpu", "-q", "-o", folder / "hits"])
     yield from _compared("P7", [queries, folder / "32.db"], folder / "32.dmnd")
     yield from _compared("P8", [four], four)
 
@@ -120,10 +118,10 @@ def large_database(folder: Path, copies: int = 640) -> Iterator[Measurement]:
     best = max(oracle(proteins("P07327")[0], target) for target in four_proteomes())
     search = [*PAIRMILL, "search", query, prepared, "--columns=std,score", "--device=gpu", "-q"]
     for flags in ((), ("--fast",)):
-        runs = [timed_command([*search, *flags, "-o", folder / "hits"]) for _ in range(2)]
+        ran = timed_command([*search, *flags, "-o", folder / "hits"], warm_up=True)
         scores = [int(line.split()[-1]) for line in (folder / "hits").read_text().splitlines()]
         assert scores == [best] * 10
-        seconds, private = runs[1].seconds, runs[1].private_bytes / 1e6
+        seconds, private = ran.seconds, ran.private_bytes / 1e6
         description = (
             f"1 × 12.1 million proteins, whole command, {private:,.0f} MB beyond mapped files"
         )

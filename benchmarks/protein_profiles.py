@@ -80,7 +80,8 @@ def remote_relatives(folder: Path, device: str, *files: Path) -> Iterator[Measur
     ids = [protein.Database(file).ids for file in files]
 
     def row(name: str, command: list) -> Measurement:
-        seconds, share = timed_command(command).seconds, 100 * sensitivity(hits, *ids)
+        seconds = timed_command(command, warm_up=name in OURS).seconds
+        share = 100 * sensitivity(hits, *ids)
         return Measurement(f"SCOP, {name}", "sensitivity", device, seconds, share, "%")
 
     def search(queries: Path, e_value: float, *flags: str) -> list:
@@ -88,15 +89,12 @@ def remote_relatives(folder: Path, device: str, *files: Path) -> Iterator[Measur
         place = "--device", device, "-qo", hits
         return [*PAIRMILL, "search", queries, prepared, *limits, *flags, *place]
 
-    few = write_fasta(folder / "few", proteins("scop40_queries")[:4])
-    for flags in list(OURS.values())[2:]:  # these compile every kernel
-        timed_command(search(few, 100, *flags))
     for name, flags in OURS.items():
         yield row(name, search(queries, 100, *flags))
     if device == "gpu":
         backwards = write_fasta(folder / "r", [s[::-1] for s in proteins("scop40_queries")])
         for name in list(OURS)[2:]:
-            seconds = timed_command(search(backwards, 0.001, *OURS[name])).seconds
+            seconds = timed_command(search(backwards, 0.001, *OURS[name]), warm_up=True).seconds
             count = len(hits.read_bytes().splitlines())
             yield Measurement(f"Reversed, {name}", "254 queries", device, seconds, count, "hits")
         return
@@ -112,7 +110,8 @@ def three_fast_rounds(folder: Path) -> Measurement:
     queries, hits = write_fasta(folder / "q.fasta", proteins("ecoli")[:1000], "q"), folder / "hits"
     protein.Database(four_proteomes() * 32).save(folder / "32.db")
     search = [*PAIRMILL, "search", queries, folder / "32.db", *AS_BLAST, "-o", hits, "-q"]
-    seconds = timed_command([*search, "--fast", "--iterations=3", "--device=gpu"]).seconds
+    search += ["--fast", "--iterations=3", "--device=gpu"]
+    seconds = timed_command(search, warm_up=True).seconds
     description = f"{len(hits.read_bytes().splitlines()):,} pairs"
     return Measurement("P7, --fast, 3 rounds", description, "gpu", seconds, seconds, "s")
 
